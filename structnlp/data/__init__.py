@@ -1,0 +1,25 @@
+"""File formats, named corpora, vocabularies and batching. Nothing here imports torch."""
+
+from structnlp.data.batching import BatchPlan
+from structnlp.data.corpora import CORPORA, Corpus
+from structnlp.data.files import open_output
+from structnlp.data.locating import Splits, locate_corpus
+from structnlp.data.reader import FORMATS, read_sentences
+from structnlp.data.sentence import Sentence
+from structnlp.data.vocabulary import Vocabulary
+from structnlp.data.writer import format_sentence, write_sentences
+
+__all__ = [
+    "CORPORA",
+    "FORMATS",
+    "BatchPlan",
+    "Corpus",
+    "Sentence",
+    "Splits",
+    "Vocabulary",
+    "format_sentence",
+    "locate_corpus",
+    "open_output",
+    "read_sentences",
+    "write_sentences",
+]

@@ -1,0 +1,116 @@
+"""The named corpora: what each is, and where its makers publish it."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class CorpusFile:
+    """A split's name under the corpus's folder and, if it can be downloaded, its published name and hash."""
+
+    name: str
+    published_as: str | None = None
+    sha256: str | None = None
+
+
+@dataclass(frozen=True)
+class Corpus:
+    description: str
+    licence: str
+    tasks: tuple[str, ...]
+    folder: str | None  # under $STRUCTNLP_DATA; None for the samples in the package
+    files: dict[str, CorpusFile]  # by split: train and, where the corpus has them, dev and test
+    address: str | None = None  # pinned to a commit, so that the hashes stay true
+
+
+_GITHUB = "https://raw.githubusercontent.com"
+_SPLITS = ("train", "dev", "test")
+
+CORPORA = {
+    "sample": Corpus(
+        "A toy English treebank in the package, generated from a small grammar",
+        "Apache-2.0",
+        ("tagging", "dependency"),
+        None,
+        {split: CorpusFile(f"{split}.conllu") for split in _SPLITS},
+    ),
+    "sample-chunks": Corpus(
+        "The same generated sentences with phrase chunks",
+        "Apache-2.0",
+        ("tagging",),
+        None,
+        {split: CorpusFile(f"{split}.chunks") for split in _SPLITS},
+    ),
+    "ud-ewt": Corpus(
+        "Universal Dependencies English Web Treebank 2.16",
+        "CC BY-SA 4.0",
+        ("tagging", "dependency"),
+        "ud-ewt",
+        {
+            "train": CorpusFile(
+                "en_ewt-ud-train.conllu",
+                sha256="3fb78e2b55482c8ee00caa653af436c88c9e5bc9a73ce26e4ae3ddc79d2b7e7b",
+            ),
+            "dev": CorpusFile(
+                "en_ewt-ud-dev.conllu",
+                sha256="531a54ff90d6ab12201c5a50c3e78e6ddac4de69abc4bce5d275d3cd29efe2b6",
+            ),
+            "test": CorpusFile(
+                "en_ewt-ud-test.conllu",
+                sha256="e266e515a0a7547657ed3d90d9ba46487d6bd251f27ad4269d4e8a427c8555cd",
+            ),
+        },
+        f"{_GITHUB}/UniversalDependencies/UD_English-EWT/15d613d8447b3478787d4c278730a1e48a945efb",
+    ),
+    "wnut17": Corpus(
+        "WNUT 2017 emerging entities, English",
+        "CC BY 4.0",
+        ("tagging",),
+        "wnut17",
+        {
+            "train": CorpusFile(
+                "train.conll",
+                "wnut17train.conll",
+                "731820e13f71af324c6b55a1575ec2ce59fbaa2a0806f8f0400b98d56cd6a7a5",
+            ),
+            "dev": CorpusFile(
+                "dev.conll",
+                "emerging.dev.conll",
+                "e053b752b8155113ca66e7db08af5f2f5f43ab993694e4774f1ec5bad42312d8",
+            ),
+            "test": CorpusFile(
+                "test.conll",
+                "emerging.test.annotated",
+                "2aa79b764e56ec9264a1b30fdd9b70195bd00ff400b62edd8f399d5f13c178f0",
+            ),
+        },
+        f"{_GITHUB}/leondz/emerging_entities_17/e52a2d2a71ac1a051ca2d532eef28653c5c02603",
+    ),
+    "conll2000": Corpus(
+        "CoNLL-2000 chunking, English",
+        "none stated; Wall Street Journal text",
+        ("tagging",),
+        "conll2000",
+        {"train": CorpusFile("train.txt"), "test": CorpusFile("test.txt")},
+    ),
+    "conll2002": Corpus(
+        "CoNLL-2002 named entities, Spanish",
+        "research in the context of the shared task only",
+        ("tagging",),
+        "conll2002",
+        {"train": CorpusFile("esp.train"), "dev": CorpusFile("esp.testa"), "test": CorpusFile("esp.testb")},
+    ),
+    "conll2002-nl": Corpus(
+        "CoNLL-2002 named entities, Dutch",
+        "research in the context of the shared task only",
+        ("tagging",),
+        "conll2002",
+        {"train": CorpusFile("ned.train"), "dev": CorpusFile("ned.testa"), "test": CorpusFile("ned.testb")},
+    ),
+    "brown": Corpus(
+        "The tagged Brown corpus, English, with no official split",
+        "non-commercial use",
+        ("tagging",),
+        "brown",
+        {"train": CorpusFile("brown.txt")},
+    ),
+}

@@ -1,0 +1,77 @@
+"""Tell a file's format from its name and first lines."""
+
+import re
+from collections import Counter
+from pathlib import PurePath
+
+from structnlp.data.formats import columns, tagged, treebank
+from structnlp.data.formats.common import Gold, is_blank, sentence_blocks, split_fields, split_tokens
+from structnlp.data.sentence import Line
+from structnlp.errors import InputError
+from structnlp.schemes import is_span_tag
+
+LINES_EXAMINED = 300
+
+# Most lines decide, not all, so that a damaged line is reported by its format's reader.
+_MOST = 0.6
+_WORD_ID = re.compile(r"\d+([-.]\d+)?")
+
+
+def detect_format(path: str, lines: list[Line], gold: Gold) -> str:
+    suffix = PurePath(path.lower().removesuffix(".gz")).suffix
+    if suffix in (".conllu", ".conllx"):
+        return suffix[1:]
+    if treebank_format := _treebank_format(lines):
+        return treebank_format
+    rows = [line.text for line in lines if not is_blank(line) and not columns.is_note(line.text)]
+    if _are_tagged(rows):
+        return "tagged"
+    return "columns" if not rows or _are_columns(path, lines, rows, gold) else "text"
+
+
+def _mostly(votes: list[bool]) -> bool:
+    return sum(votes) > _MOST * len(votes)
+
+
+def _treebank_format(lines: list[Line]) -> str | None:
+    texts = [line.text for line in lines if not is_blank(line)]
+    rows = [text for text in texts if not treebank.is_note(text)]
+    cells = [treebank.split_row(text) for text in rows]
+    if not _mostly([len(row) > 2 and _WORD_ID.fullmatch(row[0]) is not None for row in cells]):
+        return None
+    has_head = [len(row) >= treebank.SHORT_WIDTH and re.fullmatch(r"\d+|_", row[treebank.HEAD]) for row in cells]
+    # Numbered rows of another width are claimed too: as columns, their numbers would be taken for the words.
+    is_numbered_table = [row[0] for row in cells[:2]] == ["1", "2"] and all("\t" in text for text in rows[:2])
+    if not _mostly(list(map(bool, has_head))) and not is_numbered_table:
+        return None
+    has_extensions = len(rows) < len(texts) or not all(row[0].isdigit() for row in cells)
+    return "conllu" if has_extensions and len(cells[0]) != treebank.SHORT_WIDTH else "conllx"
+
+
+def _are_tagged(rows: list[str]) -> bool:
+    pairs = [tagged.split_token(token) for row in rows for token in split_tokens(row)]
+    # Dates, fractions and addresses have slashes too.
+    return _mostly([bool(word) and not tag.isdigit() and "://" not in word + "/" for word, tag in pairs])
+
+
+def _are_columns(path: str, lines: list[Line], rows: list[str], gold: Gold) -> bool:
+    cells = [split_fields(row) for row in rows]
+    width = Counter(map(len, cells)).most_common(1)[0][0]
+    blocks = list(sentence_blocks(lines, columns.is_note))
+    has_breaks = len(blocks) > 1 and len(rows) > len(blocks)
+    last_cells = [row[-1] for row in cells if len(row) > 1]
+    if _mostly([len(row) > 1 and _looks_like_label(row[-1]) for row in cells]) and any(map(str.isupper, last_cells)):
+        return len(rows) > 1 or width == 2 or "\t" in rows[0]
+    if not _mostly([len(row) == width for row in cells]):
+        return False
+    if width == 1:
+        return has_breaks
+    if _mostly(["\t" in row for row in rows]) and (len(rows) > 1 or gold):
+        return True
+    if has_breaks and not gold:
+        raise InputError("could be columns or plain text; say which with --format columns or --format text", path)
+    return has_breaks
+
+
+def _looks_like_label(cell: str) -> bool:
+    return is_span_tag(cell) or cell.isupper() or cell == "_"

@@ -1,0 +1,94 @@
+"""Lines in and text out: files or standard streams, plain or gzipped."""
+
+import gzip
+import io
+import os
+import re
+import sys
+import uuid
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, TextIO
+
+from structnlp.data.sentence import Line
+from structnlp.errors import InputError
+
+FilePath = str | os.PathLike[str]
+
+_GZIP_MAGIC = b"\x1f\x8b"
+_NOT_TEXT = re.compile("[\x00\udc80-\udcff]")  # the range is how `surrogateescape` marks undecodable bytes
+
+
+def is_standard_stream(path: FilePath | None) -> bool:
+    return path is None or path == "-"
+
+
+def input_name(path: FilePath | None) -> str:
+    """What messages call this input."""
+    return "standard input" if is_standard_stream(path) else str(path)
+
+
+def read_lines(path: FilePath | None, encoding: str) -> Iterator[Line]:
+    """The lines of a file, or of standard input for None or ``-``. Only LF, CRLF and CR end a line."""
+    name = input_name(path)
+    wrong_encoding = f"not {encoding} text; name the file's encoding with data.encoding= or --encoding"
+    try:
+        with _open_text(path, encoding) as stream:
+            for number, text in enumerate(stream, 1):
+                if _NOT_TEXT.search(text):
+                    raise InputError(wrong_encoding, name, number)
+                yield Line(number, (text.removeprefix("\ufeff") if number == 1 else text).rstrip(" \t\n"))
+    except UnicodeError as error:
+        raise InputError(wrong_encoding, name) from error
+    except LookupError as error:
+        raise InputError(f"unknown encoding {encoding!r}", name) from error
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"damaged gzip file ({error})", name) from error
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}", name) from error
+
+
+@contextmanager
+def _open_text(path: FilePath | None, encoding: str) -> Iterator[TextIO]:
+    with ExitStack() as stack:
+        binary: Any = sys.stdin.buffer if is_standard_stream(path) else stack.enter_context(open(str(path), "rb"))
+        if not hasattr(binary, "peek"):
+            binary = io.BufferedReader(binary)
+        if binary.peek(2).startswith(_GZIP_MAGIC):
+            binary = stack.enter_context(gzip.open(binary))
+        text = io.TextIOWrapper(binary, encoding, errors="surrogateescape")
+        stack.callback(text.detach)  # or standard input would be closed with it
+        yield text
+
+
+@contextmanager
+def open_output(path: FilePath | None, encoding: str = "utf-8") -> Iterator[TextIO]:
+    """Standard output for None or ``-``; otherwise a file that appears whole or not at all, gzipped if ``*.gz``."""
+    if is_standard_stream(path):
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding=encoding)
+        yield sys.stdout
+        sys.stdout.flush()
+        return
+    opener: Any = gzip.open if str(path).endswith(".gz") else open
+    try:
+        with _draft_of(Path(str(path))) as draft, opener(draft, "wt", encoding=encoding, newline="\n") as stream:
+            yield stream
+    except OSError as error:
+        raise InputError(f"cannot be written: {error.strerror}", path) from error
+
+
+@contextmanager
+def _draft_of(path: Path) -> Iterator[Path]:
+    if path.exists() and not path.is_file():  # a device or a pipe must be written to, not replaced
+        yield path
+        return
+    target = path.resolve()
+    draft = target.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        yield draft
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

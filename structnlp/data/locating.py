@@ -1,0 +1,60 @@
+"""Find a named corpus: in the package, under ``$STRUCTNLP_DATA``, or by downloading it once."""
+
+import difflib
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import platformdirs
+
+from structnlp.data.corpora import CORPORA, Corpus, CorpusFile
+from structnlp.errors import InputError
+
+SAMPLES = Path(__file__).parent / "samples"
+
+
+class Splits(NamedTuple):
+    """A corpus's files; None where it has no such split."""
+
+    train: Path
+    dev: Path | None = None
+    test: Path | None = None
+
+
+def locate_corpus(name: str) -> Splits:
+    """The files of one of ``CORPORA``. ``sample`` and ``sample-chunks`` are in the package."""
+    if name not in CORPORA:
+        close = difflib.get_close_matches(name, CORPORA, n=1)
+        hint = f"did you mean {close[0]}?" if close else f"expected one of {', '.join(CORPORA)}"
+        raise InputError(f"no corpus is named {name!r}; {hint} (for a file, use data.train=)")
+    corpus = CORPORA[name]
+    return Splits(**{split: _locate(name, corpus, file) for split, file in corpus.files.items()})
+
+
+def _locate(name: str, corpus: Corpus, file: CorpusFile) -> Path:
+    if corpus.folder is None:
+        return SAMPLES / file.name
+    if root := os.environ.get("STRUCTNLP_DATA"):
+        folder = Path(root).expanduser() / corpus.folder
+        for file_name in filter(None, [file.name, file.published_as]):
+            for path in (folder / file_name, folder / f"{file_name}.gz"):
+                if path.is_file():
+                    return path
+    by_hand = f"put {file.name} or {file.name}.gz in $STRUCTNLP_DATA/{corpus.folder}"
+    if corpus.address is None:
+        raise InputError(f"{name} is not downloaded for you (licence: {corpus.licence}); {by_hand}")
+    address = f"{corpus.address}/{file.published_as or file.name}"
+    try:
+        return _download(address, file, corpus.folder)
+    except ValueError as error:
+        raise InputError(f"the download does not have the expected SHA-256 hash; {by_hand}", address) from error
+    except OSError as error:  # the errors of `requests` included
+        cause = error.strerror or type(error).__name__
+        raise InputError(f"could not be downloaded to the cache ({cause}); {by_hand}", address) from error
+
+
+def _download(address: str, file: CorpusFile, folder: str) -> Path:
+    import pooch  # slow to import, and seldom needed
+
+    cache = Path(os.environ.get("STRUCTNLP_CACHE") or platformdirs.user_cache_dir("structnlp")).expanduser()
+    return Path(pooch.retrieve(address, f"sha256:{file.sha256}", file.name, cache / "corpora" / folder))

@@ -1,0 +1,86 @@
+"""Read sentences from any of the formats."""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+
+from structnlp.data.detection import LINES_EXAMINED, detect_format
+from structnlp.data.files import FilePath, input_name, read_lines
+from structnlp.data.formats import columns, tagged, text, treebank
+from structnlp.data.formats.common import MISSING, Gold, Request, is_blank
+from structnlp.data.sentence import Sentence
+from structnlp.errors import InputError
+
+_READERS = {
+    "conllu": treebank.read,
+    "conllx": treebank.read,
+    "columns": columns.read,
+    "tagged": tagged.read,
+    "text": text.read,
+}
+FORMATS = tuple(_READERS)
+
+
+def read_sentences(
+    path: FilePath | None,
+    format: str | None = None,
+    encoding: str | None = None,
+    label: str | int | None = None,
+    *,
+    gold: Gold = "tags",
+    max_words: int | None = None,
+) -> Iterator[Sentence]:
+    """Stream the sentences of a file, gzipped or not. Any fault in it raises ``InputError``.
+
+    Args:
+        path: the file; None or ``-`` for standard input.
+        format: one of ``FORMATS``; None or ``auto`` tells it from the file.
+        encoding: UTF-8 by default.
+        label: the column of the tags: ``upos``, ``xpos``, ``feats`` or a number from 1. By default UPOS in
+            CoNLL-U and CoNLL-X, and the last of CoNLL columns. Predicted tags are written to the same column.
+        gold: the annotations to read and check: ``tags``; ``trees`` for tags, heads and relations (a CoNLL-X tree
+            may have several roots); or None for the words alone, as prediction needs.
+        max_words: the longest sentence to accept.
+    """
+    name = input_name(path)
+    if format not in (None, "auto", *FORMATS):
+        raise InputError(f"format is {format!r}; expected one of auto, {', '.join(FORMATS)}")
+    if gold not in ("tags", "trees", None):
+        raise ValueError(f"gold is {gold!r}; expected 'tags', 'trees' or None")
+    lines = read_lines(path, encoding or "utf-8")
+    first = next((line for line in lines if not is_blank(line)), None)
+    if first is None:
+        raise InputError("the input is empty", name)
+    opening = [first, *islice(lines, LINES_EXAMINED)]
+    if format is None or format == "auto":
+        format = detect_format(name, opening, gold)
+    request = Request(name, format, _parse_label(label), gold)
+    if gold == "trees" and _READERS[format] is not treebank.read:
+        raise request.error(f"expected trees in CoNLL-U or CoNLL-X, but the format is {format}", first)
+    if gold == "tags" and format == "text":
+        raise request.error("expected labelled words, found plain text; data.format or --format names a format", first)
+    yield from _checked(_READERS[format](chain(opening, lines), request), request, max_words)
+
+
+def _parse_label(label: str | int | None) -> str | int | None:
+    if label is None:
+        return None
+    name = str(label).lower()
+    if name.isdecimal() and int(name) > 0:
+        return int(name)
+    if name not in treebank.TAG_NAMES:
+        raise InputError(f"label is {label!r}; expected {', '.join(treebank.TAG_NAMES)} or a column number from 1")
+    return name
+
+
+def _checked(sentences: Iterator[Sentence], request: Request, max_words: int | None) -> Iterator[Sentence]:
+    has_sentences = has_tags = False
+    for sentence in sentences:
+        if max_words is not None and len(sentence) > max_words:
+            raise sentence.error(f"the sentence has {len(sentence):,} words; the limit is {max_words:,}")
+        has_sentences = True
+        has_tags = has_tags or any(tag != MISSING for tag in sentence.tags or [])
+        yield sentence
+    if not has_sentences:
+        raise request.error("the input has no sentences, only comments or document marks")
+    if request.gold == "tags" and not has_tags:
+        raise request.error(f"every label is {MISSING!r}; data.label chooses another column")
