@@ -1,0 +1,25 @@
+"""One module for each library. Its ``entries(problem, job)`` gives the ways in which the library can do the job."""
+
+import importlib
+import importlib.metadata
+import sys
+import warnings
+from types import ModuleType
+
+OURS = "structnlp"
+FLOOR = "floor"
+PEERS = {"torch-struct": "torch_struct", "supar": "supar", "pytorch-crf": "torchcrf", "synjax": "synjax"}
+
+
+def load(name: str) -> ModuleType:
+    """A contender's module. Raises ImportError if its library is missing."""
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # SuPar's decorators are deprecated
+        return importlib.import_module(f"{__name__}.{'ours' if name == OURS else name.replace('-', '_')}")
+
+
+def version(name: str) -> str | None:
+    """The version of a loaded library, which may be a plain folder on the path, with no metadata."""
+    try:
+        return importlib.metadata.version(name)
+    except importlib.metadata.PackageNotFoundError:
+        return getattr(sys.modules.get(PEERS.get(name, name)), "__version__", None)
