@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import PurePath
 
 from structnlp.data.formats import columns, tagged, treebank
-from structnlp.data.formats.common import Gold, is_blank, sentence_blocks, split_fields, split_tokens
+from structnlp.data.formats.common import MISSING, Gold, is_blank, sentence_blocks, split_fields, split_tokens
 from structnlp.data.sentence import Line
 from structnlp.errors import InputError
 from structnlp.schemes import is_span_tag
@@ -55,23 +55,24 @@ def _are_tagged(rows: list[str]) -> bool:
 
 
 def _are_columns(path: str, lines: list[Line], rows: list[str], gold: Gold) -> bool:
+    """Columns or plain text? Rows of one width suggest columns, but a few sentences may be equally long by chance."""
     cells = [split_fields(row) for row in rows]
     width = Counter(map(len, cells)).most_common(1)[0][0]
-    blocks = list(sentence_blocks(lines, columns.is_note))
-    has_breaks = len(blocks) > 1 and len(rows) > len(blocks)
-    last_cells = [row[-1] for row in cells if len(row) > 1]
-    if _mostly([len(row) > 1 and _looks_like_label(row[-1]) for row in cells]) and any(map(str.isupper, last_cells)):
-        return len(rows) > 1 or width == 2 or "\t" in rows[0]
+    has_breaks = 1 < len(list(sentence_blocks(lines, columns.is_note))) < len(rows)
+    has_span_tags = _mostly([len(row) > 1 and is_span_tag(row[-1]) for row in cells])
+    has_capitals = _mostly([len(row) > 1 and (row[-1].isupper() or row[-1] == MISSING) for row in cells])
+    has_tabs = _mostly(["\t" in row for row in rows])
+    if gold:  # plain text is of no use here, so any sign will do
+        is_table = _mostly([len(row) == width for row in cells]) and (has_breaks or has_tabs)
+        return is_table or has_span_tags or has_capitals
+    if len(rows) == 1:
+        return width == 2 and has_tabs and (has_span_tags or has_capitals)
+    if has_span_tags or (has_capitals and has_breaks):
+        return True
     if not _mostly([len(row) == width for row in cells]):
         return False
-    if width == 1:
-        return has_breaks
-    if _mostly(["\t" in row for row in rows]) and (len(rows) > 1 or gold):
-        return True
-    if has_breaks and not gold:
+    if width == 1 or has_tabs:
+        return has_breaks or has_tabs
+    if has_breaks or has_capitals:
         raise InputError("could be columns or plain text; say which with --format columns or --format text", path)
-    return has_breaks
-
-
-def _looks_like_label(cell: str) -> bool:
-    return is_span_tag(cell) or cell.isupper() or cell == "_"
+    return False

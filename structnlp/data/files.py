@@ -1,9 +1,11 @@
 """Lines in and text out: files or standard streams, plain or gzipped."""
 
+import codecs
 import gzip
 import io
 import os
 import re
+import shutil
 import sys
 import uuid
 import zlib
@@ -30,8 +32,16 @@ def input_name(path: FilePath | None) -> str:
     return "standard input" if is_standard_stream(path) else str(path)
 
 
+def _check_encoding(encoding: str) -> None:
+    try:
+        codecs.lookup(encoding)
+    except LookupError as error:
+        raise InputError(f"unknown encoding {encoding!r}; expected a name such as utf-8 or latin-1") from error
+
+
 def read_lines(path: FilePath | None, encoding: str) -> Iterator[Line]:
     """The lines of a file, or of standard input for None or ``-``. Only LF, CRLF and CR end a line."""
+    _check_encoding(encoding)
     name = input_name(path)
     wrong_encoding = f"not {encoding} text; name the file's encoding with data.encoding= or --encoding"
     try:
@@ -42,8 +52,6 @@ def read_lines(path: FilePath | None, encoding: str) -> Iterator[Line]:
                 yield Line(number, (text.removeprefix("\ufeff") if number == 1 else text).rstrip(" \t\n"))
     except UnicodeError as error:
         raise InputError(wrong_encoding, name) from error
-    except LookupError as error:
-        raise InputError(f"unknown encoding {encoding!r}", name) from error
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"damaged gzip file ({error})", name) from error
     except OSError as error:
@@ -54,8 +62,9 @@ def read_lines(path: FilePath | None, encoding: str) -> Iterator[Line]:
 def _open_text(path: FilePath | None, encoding: str) -> Iterator[TextIO]:
     with ExitStack() as stack:
         binary: Any = sys.stdin.buffer if is_standard_stream(path) else stack.enter_context(open(str(path), "rb"))
-        if not hasattr(binary, "peek"):
+        if not hasattr(binary, "peek"):  # standard input replaced by a buffer in memory
             binary = io.BufferedReader(binary)
+            stack.callback(binary.detach)
         if binary.peek(2).startswith(_GZIP_MAGIC):
             binary = stack.enter_context(gzip.open(binary))
         text = io.TextIOWrapper(binary, encoding, errors="surrogateescape")
@@ -66,6 +75,7 @@ def _open_text(path: FilePath | None, encoding: str) -> Iterator[TextIO]:
 @contextmanager
 def open_output(path: FilePath | None, encoding: str = "utf-8") -> Iterator[TextIO]:
     """Standard output for None or ``-``; otherwise a file that appears whole or not at all, gzipped if ``*.gz``."""
+    _check_encoding(encoding)
     if is_standard_stream(path):
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding=encoding)
@@ -89,6 +99,8 @@ def _draft_of(path: Path) -> Iterator[Path]:
     draft = target.with_name(f".{uuid.uuid4().hex}.part")
     try:
         yield draft
+        if target.exists():
+            shutil.copymode(target, draft)
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)

@@ -15,6 +15,7 @@ from structnlp.data.sentence import Line, Sentence, Source
 
 # `#` and `#hashtag` are words in real corpora, so only `# key = value` is a comment.
 _COMMENT = re.compile(r"# [\w. -]+ = [^\t]*")
+_HEADER = re.compile(r"(?i:words?|tokens?|form|text)\s(.*\s)?([Tt]ags?|[Ll]abels?|TAG|LABEL|pos|ner|chunk)")
 
 
 def is_note(text: str) -> bool:
@@ -28,6 +29,7 @@ def read(lines: Iterable[Line], request: Request) -> Iterator[Sentence]:
         for index, row in rows.items():
             line = block[index]
             if first_row is None:
+                _refuse_spreadsheet(row, request, line)
                 first_row, width = line, len(row)
                 tag_column = _tag_column(width, request, line)
             # A file to be labelled may leave labels out, but a row that starts with a blank has lost its word.
@@ -43,6 +45,14 @@ def read(lines: Iterable[Line], request: Request) -> Iterator[Sentence]:
         )
 
 
+def _refuse_spreadsheet(row: list[str], request: Request, line: Line) -> None:
+    """A header or quotes would otherwise pass for words and labels."""
+    if _HEADER.fullmatch(line.text):
+        raise request.error("the line names the columns; remove it, as CoNLL columns have no header", line)
+    if len(row) > 1 and all(re.fullmatch('".+"', cell) for cell in row):
+        raise request.error("every column is in quotes; save the file without quoting", line)
+
+
 def _tag_column(width: int, request: Request, line: Line) -> int:
     label = request.label
     if isinstance(label, str) and width > 2 and request.gold:
@@ -51,7 +61,8 @@ def _tag_column(width: int, request: Request, line: Line) -> int:
     if column == 1:
         raise request.error("label is column 1, which holds the words", line)
     if column > (width if request.gold else width + 1):  # predictions may go in a new last column
-        raise request.error(f"expected a label in column {column}, but the line has only {width}", line)
+        cause = f"expected a label in column {column}, but the line has only {width} (tabs or spaces separate columns)"
+        raise request.error(cause, line)
     return column - 1
 
 

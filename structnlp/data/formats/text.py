@@ -8,6 +8,6 @@ from structnlp.data.sentence import Line, Sentence, Source
 
 def read(lines: Iterable[Line], request: Request) -> Iterator[Sentence]:
     for line in lines:
-        if not is_blank(line) and not is_document_mark(line.text):
-            words = split_tokens(line.text)
+        words = split_tokens(line.text)
+        if not is_blank(line) and not (len(words) == 1 and is_document_mark(line.text)):
             yield Sentence(words, source=Source(request.path, request.format, [line], [0] * len(words)))
