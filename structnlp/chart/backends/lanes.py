@@ -1,0 +1,359 @@
+"""Vectors of 16 numbers for numba, on which the CPU kernels are printed.
+
+numba's own vectoriser finishes every loop one number at a time, and the loops of a chart are short. These vectors take
+masks instead. LLVM maps them to whatever the processor has: one AVX-512 register, two of AVX2 or four of NEON.
+Every arithmetic function here takes plain numbers too.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+import platform
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import intrinsic, lower_builtin, models, register_model
+
+WIDTH = 16
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+_FLOAT_FORMATS = {32: (23, 127), 64: (52, 1023)}  # bits of the mantissa, bias of the exponent
+
+
+class Lanes(types.Type):
+    def __init__(self, element: types.Type) -> None:
+        self.element = element
+        super().__init__(f"Lanes({element})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.element).get_value_type(), WIDTH))
+
+
+def _element(of: types.Type) -> types.Type:
+    return of.element if isinstance(of, Lanes) else types.unliteral(of)
+
+
+def _common(*operands: types.Type) -> types.Type:
+    """Numbers adapt to a vector beside them."""
+    vectors = [operand for operand in operands if isinstance(operand, Lanes)]
+    return vectors[0] if vectors else max(map(_element, operands), key=lambda each: getattr(each, "bitwidth", 1))
+
+
+def _like(model: types.Type, element: types.Type) -> types.Type:
+    return Lanes(element) if isinstance(model, Lanes) else element
+
+
+def _spread(builder: Any, number: Any) -> Any:
+    vector = builder.insert_element(ir.VectorType(number.type, WIDTH)(ir.Undefined), number, _INT32(0))
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT32, WIDTH)(None))
+
+
+def _adapt(context: Any, builder: Any, value: Any, given: types.Type, wanted: types.Type) -> Any:
+    if isinstance(given, Lanes):
+        return value
+    number = context.cast(builder, value, given, _element(wanted))
+    return _spread(builder, number) if isinstance(wanted, Lanes) else number
+
+
+def _constant(of: Any, number: float) -> Any:
+    return of([number] * WIDTH) if isinstance(of, ir.VectorType) else of(number)
+
+
+def _suffix(of: Any) -> str:
+    return f"v{of.count}{_suffix(of.element)}" if isinstance(of, ir.VectorType) else of.intrinsic_name
+
+
+def _llvm(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    signature = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}"), args)
+
+
+def _math(builder: Any, name: str, *args: Any) -> Any:
+    return _llvm(builder, f"{name}.{_suffix(args[0].type)}", args[0].type, *args)
+
+
+def _compare(builder: Any, symbol: str, element: types.Type, left: Any, right: Any) -> Any:
+    return (builder.fcmp_ordered if isinstance(element, types.Float) else builder.icmp_signed)(symbol, left, right)
+
+
+def _define_operator(function: Callable[..., Any], build: Callable[..., Any], compares: bool = False) -> None:
+    @infer_global(function)
+    class Template(AbstractTemplate):
+        def generic(self, args: Any, keywords: Any) -> Any:
+            shared = _common(*args)
+            return (Lanes(types.boolean) if compares else shared)(*args) if isinstance(shared, Lanes) else None
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        shared = _common(*signature.args)
+        left, right = (_adapt(context, builder, *each, shared) for each in zip(args, signature.args, strict=True))
+        return build(builder, shared.element, left, right)
+
+    for scalar in (Lanes, types.Number, types.Boolean):
+        lower_builtin(function, Lanes, scalar)(lower)
+        if scalar is not Lanes:
+            lower_builtin(function, scalar, Lanes)(lower)
+
+
+def _arithmetic(name: str) -> Callable[..., Any]:
+    def build(builder: Any, element: types.Type, left: Any, right: Any) -> Any:
+        if isinstance(element, types.Float):
+            # Only additions may fuse with a product: a difference must see the very number that was rounded.
+            return getattr(builder, f"f{name}")(left, right, flags=() if name == "sub" else ("contract",))
+        return getattr(builder, name)(left, right)
+
+    return build
+
+
+def _comparison(symbol: str) -> Callable[..., Any]:
+    return lambda builder, element, left, right: _compare(builder, symbol, element, left, right)
+
+
+for _function, _name in {
+    operator.add: "add",
+    operator.sub: "sub",
+    operator.mul: "mul",
+    operator.truediv: "div",
+    operator.and_: "and_",
+}.items():
+    _define_operator(_function, _arithmetic(_name))
+for _function, _name in {operator.gt: ">", operator.lt: "<", operator.ge: ">=", operator.eq: "=="}.items():
+    _define_operator(_function, _comparison(_name), compares=True)
+
+
+@intrinsic
+def spread(typing: Any, number: Any) -> Any:
+    return Lanes(_element(number))(_element(number)), lambda context, builder, signature, args: _spread(
+        builder, args[0]
+    )
+
+
+@intrinsic
+def count_from(typing: Any, first: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.add(_spread(builder, args[0]), ir.VectorType(_INT32, WIDTH)(list(range(WIDTH))))
+
+    return Lanes(types.int32)(types.int32), build
+
+
+@intrinsic
+def where(typing: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
+    result = _common(chosen, otherwise)
+    if isinstance(condition, Lanes):
+        result = Lanes(_element(result))
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        options = (_adapt(context, builder, args[place], signature.args[place], result) for place in (1, 2))
+        return builder.select(args[0], *options)
+
+    return result(condition, chosen, otherwise), build
+
+
+def _extreme(symbol: str) -> Any:
+    @intrinsic
+    def extreme(typing: Any, left: Any, right: Any) -> Any:
+        result = _common(left, right)
+
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            a, b = (_adapt(context, builder, *each, result) for each in zip(args, signature.args, strict=True))
+            return builder.select(_compare(builder, symbol, _element(result), a, b), a, b)
+
+        return result(left, right), build
+
+    return extreme
+
+
+maximum, minimum = _extreme(">"), _extreme("<")
+
+
+@intrinsic
+def cast(typing: Any, value: Any, to: Any) -> Any:
+    source, result = _element(value), _like(value, to.instance_type)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if not isinstance(value, Lanes):
+            return context.cast(builder, args[0], value, result)
+        wider = result.element.bitwidth > source.bitwidth
+        name = ("fpext" if wider else "fptrunc") if isinstance(source, types.Float) else "sext" if wider else "trunc"
+        return getattr(builder, name)(args[0], context.get_value_type(result))
+
+    return result(value, to), build
+
+
+def _float_function(body: Callable[[Any, Any, int], Any]) -> Any:
+    """A function of one float or one vector of them; ``body`` gets the builder, the value and its width in bits."""
+
+    @intrinsic
+    def function(typing: Any, value: Any) -> Any:
+        bits = _element(value).bitwidth
+        return value(value), lambda context, builder, signature, args: body(builder, args[0], bits)
+
+    return function
+
+
+def _integers(like: Any, bits: int) -> Any:
+    return ir.VectorType(ir.IntType(bits), WIDTH) if isinstance(like.type, ir.VectorType) else ir.IntType(bits)
+
+
+@_float_function
+def nearest_integer(builder: Any, value: Any, bits: int) -> Any:
+    return _math(builder, "rint", value)
+
+
+@_float_function
+def log(builder: Any, value: Any, bits: int) -> Any:
+    return _math(builder, "log", value)
+
+
+@_float_function
+def power_of_two(builder: Any, value: Any, bits: int) -> Any:
+    # Adding 2**mantissa leaves the biased exponent in the low bits, from where a shift moves it into place.
+    mantissa, bias = _FLOAT_FORMATS[bits]
+    lowest, integers = _constant(value.type, -bias), _integers(value, bits)
+    clamped = builder.select(builder.fcmp_ordered(">", value, lowest), value, lowest)
+    biased = builder.bitcast(builder.fadd(clamped, _constant(value.type, 2.0**mantissa + bias)), integers)
+    return builder.bitcast(builder.shl(biased, _constant(integers, mantissa)), value.type)
+
+
+@_float_function
+def exponent(builder: Any, value: Any, bits: int) -> Any:
+    mantissa, bias = _FLOAT_FORMATS[bits]
+    integers = _integers(value, bits)
+    biased = builder.lshr(builder.bitcast(value, integers), _constant(integers, mantissa))
+    shifted = builder.or_(biased, _constant(integers, (bias + mantissa) << mantissa))
+    return builder.fsub(builder.bitcast(shifted, value.type), _constant(value.type, 2.0**mantissa + bias))
+
+
+@_float_function
+def exp2_small(builder: Any, value: Any, bits: int) -> Any:
+    # Taylor's series, to the degree at which its error on ±0.5 falls below the type's rounding.
+    coefficients = [math.log(2) ** power / math.factorial(power) for power in range(8 if bits == 32 else 14)]
+    result = _constant(value.type, coefficients.pop())
+    for coefficient in reversed(coefficients):
+        result = _math(builder, "fmuladd", result, value, _constant(value.type, coefficient))
+    return result
+
+
+def _fold(combine: Callable[[Any, types.Type, Any, Any], Any]) -> Any:
+    @intrinsic
+    def fold(typing: Any, vector: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            value = args[0]
+            while half := value.type.count // 2:
+                halves = (ir.VectorType(_INT32, half)(list(range(start, start + half))) for start in (0, half))
+                value = combine(
+                    builder, vector.element, *(builder.shuffle_vector(value, value, part) for part in halves)
+                )
+            return builder.extract_element(value, _INT32(0))
+
+        return vector.element(vector), build
+
+    return fold
+
+
+fold_sum = _fold(_arithmetic("add"))
+fold_max = _fold(lambda builder, element, a, b: builder.select(_compare(builder, ">", element, a, b), a, b))
+fold_min = _fold(lambda builder, element, a, b: builder.select(_compare(builder, "<", element, a, b), a, b))
+
+
+@intrinsic
+def pointer(typing: Any, address: Any, to: Any) -> Any:
+    result = types.CPointer(to.instance_type)
+    return result(types.int64, to), lambda context, builder, _, args: builder.inttoptr(
+        args[0], context.get_value_type(result)
+    )
+
+
+def _memory_access(context: Any, builder: Any, signature: Any, args: Any) -> tuple[Any, Any, int, Any]:
+    """For arguments ``(table, offset, ..., mask)``: the vector type, its address, its alignment and the mask."""
+    element = signature.args[0].dtype
+    vector = context.get_value_type(Lanes(element))
+    mask = _adapt(context, builder, args[-1], signature.args[-1], Lanes(types.boolean))
+    return vector, builder.gep(args[0], [args[1]]), element.bitwidth // 8, mask
+
+
+def _strided(builder: Any, address: Any, stride: Any, size: int) -> Any:
+    steps = ir.VectorType(_INT64, WIDTH)([lane * size for lane in range(WIDTH)])
+    addresses = builder.add(
+        _spread(builder, builder.ptrtoint(address, _INT64)), builder.mul(_spread(builder, stride), steps)
+    )
+    return builder.inttoptr(addresses, ir.VectorType(address.type, WIDTH))
+
+
+@intrinsic
+def load(typing: Any, table: Any, offset: Any, mask: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector, address, size, lanes = _memory_access(context, builder, signature, args)
+        return _llvm(builder, f"masked.load.{_suffix(vector)}.p0", vector, address, _INT32(size), lanes, vector(None))
+
+    return Lanes(table.dtype)(table, types.int64, mask), build
+
+
+@intrinsic
+def gather(typing: Any, table: Any, offset: Any, stride: Any, mask: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector, address, size, lanes = _memory_access(context, builder, signature, args)
+        name, addresses = f"masked.gather.{_suffix(vector)}.v{WIDTH}p0", _strided(builder, address, args[2], size)
+        return _llvm(builder, name, vector, addresses, _INT32(size), lanes, vector(None))
+
+    return Lanes(table.dtype)(table, types.int64, types.int64, mask), build
+
+
+@intrinsic
+def store(typing: Any, table: Any, offset: Any, value: Any, mask: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        vector, address, size, lanes = _memory_access(context, builder, signature, args)
+        stored = _adapt(context, builder, args[2], value, Lanes(table.dtype))
+        _llvm(builder, f"masked.store.{_suffix(vector)}.p0", ir.VoidType(), stored, address, _INT32(size), lanes)
+
+    return types.void(table, types.int64, value, mask), build
+
+
+@intrinsic
+def scatter(typing: Any, table: Any, offset: Any, stride: Any, value: Any, mask: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        vector, address, size, lanes = _memory_access(context, builder, signature, args)
+        stored = _adapt(context, builder, args[3], value, Lanes(table.dtype))
+        name, addresses = f"masked.scatter.{_suffix(vector)}.v{WIDTH}p0", _strided(builder, address, args[2], size)
+        _llvm(builder, name, ir.VoidType(), stored, addresses, _INT32(size), lanes)
+
+    return types.void(table, types.int64, types.int64, value, mask), build
+
+
+@intrinsic
+def take_number(typing: Any, counters: Any, place: Any) -> Any:
+    """Add one to a counter that threads share, and return what it held."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.atomic_rmw("add", builder.gep(args[0], [args[1]]), _INT64(1), "monotonic")
+
+    return types.int64(counters, types.int64), build
+
+
+@intrinsic
+def swap_denormal_mode(typing: Any, mode: Any) -> Any:
+    """Set x86's two flags that flush denormal numbers to zero, and return the old ones.
+
+    Unlikely parts have denormal probabilities, which some x86 cores multiply a hundred times slower.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if platform.machine().lower() not in ("x86_64", "amd64"):
+            return args[0]
+        register, flags = cgutils.alloca_once(builder, _INT32), _INT32(FLUSH_DENORMALS)
+        _llvm(builder, "x86.sse.stmxcsr", ir.VoidType(), register)
+        old = builder.load(register)
+        builder.store(builder.or_(builder.and_(old, builder.not_(flags)), args[0]), register)
+        _llvm(builder, "x86.sse.ldmxcsr", ir.VoidType(), register)
+        return builder.and_(old, flags)
+
+    return types.int32(types.int32), build
+
+
+FLUSH_DENORMALS = 0x8040

@@ -1,0 +1,67 @@
+"""The CPU back end: vectors within a sentence, and threads across sentences."""
+
+from __future__ import annotations
+
+from array import array
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+
+import torch
+from torch import Tensor
+
+from structnlp.chart.backends import threads
+from structnlp.chart.backends.cache import import_source
+from structnlp.chart.backends.kernel import SCORE_TYPES, Kernel
+from structnlp.chart.backends.numba_printer import NumbaPrinter
+from structnlp.chart.batch import Batch, with_strides
+from structnlp.chart.queries import Query, lower, runs_deep
+from structnlp.chart.semirings import NarrowScaled, Scaled
+
+_MARGIN = 128  # bytes before and after the charts, into which an unmasked vector may read
+
+
+class NumbaKernel(Kernel):
+    def __init__(self, query: Query, dtype: torch.dtype, wide: bool) -> None:
+        self.is_narrow = not wide and query.kind != "max" and dtype == torch.float32 and not runs_deep(query)
+        summing = NarrowScaled() if self.is_narrow else Scaled("float64")
+        program = lower(query, SCORE_TYPES[dtype], summing, copies_scores=True)
+        super().__init__(query, program, NumbaPrinter(program).source())
+
+    def _compile(self) -> ModuleType:
+        return import_source(self.source, depends_on=Path(__file__).with_name("lanes.py").read_bytes())
+
+    def _charts_at_once(self, batch_size: int) -> int:
+        return min(threads.available(), batch_size)
+
+    def _launch(
+        self, batch: Batch, extents: tuple[int, ...], charts: int, chart_bytes: int, outputs: list[Tensor]
+    ) -> None:
+        assert self._module
+        room = torch.empty(charts * chart_bytes + 2 * _MARGIN, dtype=torch.int8, device="cpu")
+        arguments = array("q", (0, 0, batch.size, room.data_ptr() + _MARGIN, chart_bytes, *extents))
+        arguments.extend([0 if lengths is None else lengths.data_ptr() for lengths in batch.lengths])
+        inputs = list(map(with_strides, batch.scores, self.program.inputs))
+        for scores, strides in inputs:
+            arguments.extend((scores.data_ptr(), *strides))
+        arguments.extend([output.data_ptr() for output in outputs])
+        threads.run(self._module.kernel.address, arguments.buffer_info()[0], charts)
+
+
+@cache
+def _kernel(query: Query, dtype: torch.dtype, wide: bool) -> NumbaKernel:
+    return NumbaKernel(query, dtype, wide)
+
+
+def kernel(query: Query, batch: Batch) -> NumbaKernel:
+    return _kernel(query, batch.scores[0].dtype, False)
+
+
+def run(query: Query, batch: Batch) -> list[Tensor]:
+    chosen = kernel(query, batch)
+    outputs = chosen.run(batch)
+    if chosen.is_narrow and (inexact := outputs[0].isnan()).any():
+        # Only the sentences that float32 cannot hold change, so that none depends on its neighbours.
+        for output, exact in zip(outputs, _kernel(query, torch.float32, True).run(batch), strict=True):
+            output[inexact] = exact[inexact]
+    return outputs

@@ -1,0 +1,131 @@
+"""Prints a program as one numba function, which each thread runs until the batch has no sentence left."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import count
+
+from structnlp.chart.backends.printer import Printer, Tile, indent
+from structnlp.chart.domains import Domain
+from structnlp.chart.form import BYTES, Const, Load, Reduce, Rule, Type, padded
+
+LANES = Tile(16)
+_IMPORTED = (
+    "FLUSH_DENORMALS, cast, count_from, exp2_small, exponent, fold_max, fold_min, fold_sum, gather, load, log, maximum, "
+    "minimum, nearest_integer, pointer, power_of_two, scatter, spread, store, swap_denormal_mode, take_number, where"
+)
+_NUMBA = "cfunc, float32, float64, int8, int32, int64, types"
+_OWN = "arguments, sentence, chart, free, size, denormal_mode, inf, nan, kernel"
+
+
+class NumbaPrinter(Printer):
+    """The kernel takes one array of integers: two counters, the batch size, the charts, then the batch's arguments."""
+
+    reserved = frozenset(f"{_IMPORTED}, {_NUMBA}, {_OWN}".split(", "))
+
+    def source(self) -> str:
+        program = self.program
+        slots = (f"arguments[{place}]" for place in count(2))
+        batch, start, size = next(slots), next(slots), next(slots)
+        once = [f"chart = {start} + take_number(arguments, 1) * {size} if sentence < {batch} else 0"]
+        once += [f"{self.sizes[name]} = {next(slots)}" for name in program.extents]
+        each = []
+        for name in program.lengths:
+            length, longest, given = self.sizes[name], self.sizes[padded(name)], next(slots)
+            each.append(
+                f"{length} = minimum(maximum(pointer({given}, int64)[sentence], 0), {longest}) if {given} else {longest}"
+            )
+        for table in program.inputs:
+            address = f"{next(slots)} + sentence * {next(slots)} * {BYTES[table.type]}"
+            each.append(f"{self.table(table)} = pointer({address}, {table.type})")
+            once += [f"{stride} = {next(slots)}" for stride in self.strides(table)]
+        outputs, tables = program.written("output"), program.written("chart")
+        once += self.stride_lines(outputs)
+        for table in outputs:
+            address = f"{next(slots)} + sentence * {self.entries(table)} * {BYTES[table.type]}"
+            each.append(f"{self.table(table)} = pointer({address}, {table.type})")
+        each += [*self.stride_lines(tables), "free = chart"]
+        for table in tables:
+            each += [
+                f"{self.table(table)} = pointer(free, {table.type})",
+                f"free += {self.table_bytes(table, self.entries(table))}",
+            ]
+        self.statements(program.body, self.sizes)
+        take = "sentence = take_number(arguments, 0)"
+        body = [
+            "denormal_mode = swap_denormal_mode(FLUSH_DENORMALS)",
+            take,
+            *once,
+            f"while sentence < {batch}:",
+            *indent([*each, *self.scopes[0].lines, take]),
+            "swap_denormal_mode(denormal_mode)",
+        ]
+        header = [
+            f'"""{program.name}"""',
+            "from math import inf, nan",
+            f"from numba import {_NUMBA}",
+            f"from structnlp.chart.backends.lanes import {_IMPORTED}",
+        ]
+        decorator = '@cfunc(types.void(types.CPointer(int64)), cache=True, error_model="numpy")'
+        return "\n".join(
+            [*header, "", *self.size_function(), "", decorator, "def kernel(arguments):", *indent(body), ""]
+        )
+
+    def tiles_for_cells(self, rule: Rule, domain: Domain) -> dict[str, Tile]:
+        return {} if rule.along_sums else dict.fromkeys(rule.cells[-1:], LANES)
+
+    def tiles_for_sum(self, reduce: Reduce) -> dict[str, Tile]:
+        return dict.fromkeys(reduce.over[-1:], LANES) if self.current_rule.along_sums else {}
+
+    def tile_values(self, first: str, tile: Tile) -> str:
+        return f"count_from({first})"
+
+    def row_length(self, extent: str) -> str:
+        # An odd number of vectors keeps rows aligned, and spreads a column over all sets of the cache.
+        return f"(({extent} + {LANES.size - 1}) // {LANES.size} | 1) * {LANES.size}"
+
+    def operation(self, name: str, args: list[str], result: Type) -> str:
+        if name == "cast":
+            return f"cast({args[0]}, {result})"
+        return f"{'nearest_integer' if name == 'round' else name}({', '.join(args)})"
+
+    def constant(self, text: str, its_type: Type) -> str:
+        return text if its_type in ("float64", "int64") else f"{its_type}({text})"
+
+    def accumulator(self, start: Const, tiles: Sequence[Tile]) -> str:
+        return f"spread({self.value(start)})" if tiles else self.value(start)
+
+    def fold(self, kind: str, value: str) -> str:
+        return f"fold_{kind}({value})"
+
+    def _vector_address(self, cell: Load) -> tuple[str, str] | None:
+        """The table and offset of a vector's first lane, and its stride unless it is contiguous."""
+        for lane in filter(self.tile_of, cell.variables):
+            address = f"{self.table(cell.table)}, {self.offset(cell, {lane: self.bindings[lane].first})}"
+            steps = zip((index[lane] for index in cell.at), [*self.strides(cell.table), "1"], strict=True)
+            stride = " + ".join(stride if step == 1 else f"{step} * {stride}" for step, stride in steps if step)
+            return address, "" if cell.is_contiguous_in(lane) else stride
+        return None
+
+    def load(self, cell: Load) -> str:
+        match self._vector_address(cell):
+            case None:
+                return f"{self.table(cell.table)}[{self.offset(cell)}]"
+            case address, "" if cell.table.role == "chart":
+                # Some lane is in range, and the chart has a margin of one vector at either end.
+                return f"load({address}, True)"
+            case address, stride:
+                mask = [*self.load_mask(cell), "True"][0]
+                return f"gather({address}, {stride}, {mask})" if stride else f"load({address}, {mask})"
+
+    def store(self, cell: Load, value: str, mask: list[str]) -> str:
+        lanes = [*mask, "True"][0]
+        match self._vector_address(cell):
+            case None:
+                return f"{self.table(cell.table)}[{self.offset(cell)}] = {value}"
+            case address, stride:
+                return (
+                    f"scatter({address}, {stride}, {value}, {lanes})"
+                    if stride
+                    else f"store({address}, {value}, {lanes})"
+                )

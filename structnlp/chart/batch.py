@@ -1,0 +1,97 @@
+"""The tensors that a recurrence is run on."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from structnlp.chart.form import Program, Table, padded
+from structnlp.chart.recurrences import program_of
+
+_ALWAYS_FITS = 1 << 26  # bytes; asking the system costs more than a chart this small
+_LARGEST_OFFSET = 2**31 - 1
+
+
+class ChartTooLargeError(MemoryError, ValueError):
+    """A chart that cannot fit in the device's memory."""
+
+
+class Batch(NamedTuple):
+    """Scores come in the order of the program's inputs; one without a batch axis is shared by all sentences.
+
+    A length of None means that no sentence is padded.
+    """
+
+    size: int
+    scores: Sequence[Tensor]
+    lengths: Sequence[Tensor | None]
+
+
+def measure(program: Program, shapes: Sequence[Sequence[int]], batch_size: int) -> dict[str, int]:
+    """The padded lengths and sizes that the shapes of the scores imply."""
+    found: dict[str, int] = {}
+    for table, shape in zip(program.inputs, shapes, strict=False):
+        expected = program.padded_shape(table)
+        if len(shape) - len(expected) in (0, 1):
+            for extent, actual in zip(reversed(expected), reversed(shape), strict=False):
+                if len(extent.terms) == 1:
+                    ((name, factor),) = extent.terms.items()
+                    found.setdefault(name, (actual - extent.constant) // factor)
+    for table, shape in zip(program.inputs, shapes, strict=False):
+        is_known = found.keys() >= set(program.extents)
+        if not is_known or tuple(shape) not in (own := shape_of(program, table, found), (batch_size, *own)):
+            axes = ", ".join(map(str, table.shape))
+            meaning = f" = {[batch_size, *own]}" if is_known else ""
+            raise ValueError(f"{table.name} has shape {list(shape)}, expected [batch, {axes}]{meaning}")
+    for name in program.extents:
+        if found[name] < (name in program.sizes):
+            raise ValueError(f"the scores' shapes {[list(shape) for shape in shapes]} leave no room for {name}")
+    return {name: found[name] for name in program.extents}
+
+
+@lru_cache(maxsize=4096)
+def extents_of(recurrence: str, shapes: tuple[torch.Size, ...], batch_size: int) -> tuple[int, ...]:
+    return tuple(measure(program_of(recurrence), shapes, batch_size).values())
+
+
+def shape_of(program: Program, table: Table, extents: dict[str, int]) -> tuple[int, ...]:
+    """The shape of a table for the longest sentence."""
+    values = extents | {name: extents[padded(name)] for name in program.lengths}
+    return tuple(torch.sym_max(extent.evaluate(values), 0) for extent in table.shape)
+
+
+def with_strides(scores: Tensor, table: Table) -> tuple[Tensor, tuple[int, ...]]:
+    """Scores with a contiguous last axis, and their other strides, of which the first is the batch's."""
+    strides = scores.stride()
+    if not scores.is_contiguous():
+        reach = sum(size * stride for size, stride in zip(scores.shape, strides, strict=True))
+        if strides[-1] != 1 or reach > _LARGEST_OFFSET:
+            scores = scores.contiguous()
+            strides = scores.stride()
+    if not table.shape:
+        return scores, strides or (0,)
+    return scores, strides[:-1] if len(strides) > len(table.shape) else (0, *strides[:-1])
+
+
+def require_memory(size: int, device: torch.device, program: Program, batch_size: int, extents: Sequence[int]) -> None:
+    if size <= _ALWAYS_FITS:
+        return
+    if device.type == "cuda":
+        room = torch.cuda.get_device_properties(device).total_memory - torch.cuda.memory_allocated(device)
+    else:
+        import psutil
+
+        room = psutil.virtual_memory().available
+    if size > room:
+        names = (*program.lengths, *program.sizes)
+        what = ", ".join(
+            f"{name}={value}" for name, value in zip(("batch", *names), (batch_size, *extents), strict=True)
+        )
+        raise ChartTooLargeError(
+            f"the chart for {what} needs {size / 2**30:,.1f} GiB, but {device} has {room / 2**30:,.1f} GiB free; "
+            "use fewer or shorter sentences"
+        )

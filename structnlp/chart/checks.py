@@ -1,0 +1,86 @@
+"""Proofs that a declared recurrence is well formed, for every length and size.
+
+They are why kernels need no bounds checks and no initialised tables.
+"""
+
+from __future__ import annotations
+
+from structnlp.chart import declared, domains
+from structnlp.chart.domains import Domain
+from structnlp.chart.form import Load, Placed, Program
+from structnlp.chart.indices import Index, RecurrenceError, variable
+
+
+def check(program: Program, origins: list[str]) -> None:
+    """Raise unless each cell is in range, written once, and written before it is read.
+
+    ``origins`` holds the place in the source of each of the program's rules.
+    """
+    for position, (place, origin) in enumerate(zip(program.rules, origins, strict=True)):
+        try:
+            _check_write(program, position, place)
+            for term in declared.terms(place.rule):
+                for factor in declared.factors(term):
+                    _check_read(program, position, factor, program.facts + place.domain + term.domain)
+        except RecurrenceError as error:
+            raise RecurrenceError(f"{origin}: {error}") from None
+
+
+def _show(cell: Load) -> str:
+    return f"{cell.table.name}[{', '.join(map(str, cell.at))}]"
+
+
+def _check_range(cell: Load, context: Domain) -> None:
+    for bound in domains.within(cell.at, cell.table.shape):
+        if not domains.implies(context, bound):
+            raise RecurrenceError(f"{_show(cell)} may lie outside the table: nothing ensures that {bound} >= 0")
+
+
+def _writer(place: Placed, cell: Load) -> tuple[Domain, list[Index]]:
+    """The condition under which a rule writes ``cell``, and the steps at which it does."""
+    own = (*place.steps, *place.rule.cells)
+    apart = {name: variable(f"{name}'") for name in own}
+    written = declared.target(place.rule)
+    solution, remaining = domains.solve(domains.substitute(written.at, apart), cell.at, [f"{name}'" for name in own])
+    for name in own:
+        if f"{name}'" not in solution:
+            raise RecurrenceError(
+                f"{_show(written)} does not determine the loop variable {name}, so cells would repeat"
+            )
+    values = {name: solution[f"{name}'"] for name in own}
+    return domains.substitute(place.domain, values) + remaining, [values[step] for step in place.steps]
+
+
+def _check_write(program: Program, position: int, place: Placed) -> None:
+    cell, context = declared.target(place.rule), program.facts + place.domain
+    _check_range(cell, context)
+    _writer(place, cell)
+    for earlier in program.rules[:position]:
+        if cell.table in earlier.rule.writes and not domains.is_empty(context + _writer(earlier, cell)[0]):
+            raise RecurrenceError(f"{_show(cell)} may be written twice; add the alternatives up in one rule")
+
+
+def _check_read(program: Program, position: int, cell: Load, context: Domain) -> None:
+    _check_range(cell, context)
+    if cell.table.role == "input":
+        return
+    reader = program.rules[position]
+    unwritten = [context]
+    for other, place in enumerate(program.rules):
+        if cell.table not in place.rule.writes:
+            continue
+        writes, steps = _writer(place, cell)
+        if domains.is_empty(context + writes):
+            continue
+        unwritten = [piece for part in unwritten for piece in domains.subtract(part, writes)]
+        late, tied = [], context + writes
+        for step, theirs, ours in zip(steps, place.sweeps, reader.sweeps, strict=False):
+            if theirs is not ours:
+                break
+            late.append((*tied, step - variable(ours.step) - 1))
+            tied += step.equals(variable(ours.step)).constraints
+        if not all(map(domains.is_empty, [*late, tied] if other >= position else late)):
+            raise RecurrenceError(f"{_show(cell)} may be read before it is written")
+    if unwritten:
+        case = " and ".join(f"{bound} >= 0" for bound in domains.simplify(unwritten[0], context))
+        raise RecurrenceError(f"{_show(cell)} is read but no rule writes it" + (f" when {case}" if case else ""))

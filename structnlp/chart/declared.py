@@ -1,0 +1,84 @@
+"""The shape that the notation gives a program, and the questions that transforms ask of it.
+
+Every rule has one store, ``cell = plus(term, ...)``, and every term is a reduction of ``times(load, ...)``.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import cast
+
+from structnlp.chart import domains
+from structnlp.chart.domains import Domain
+from structnlp.chart.form import Load, Op, Placed, Program, Reduce, Rule, Table, unused_name
+from structnlp.chart.indices import Index, variable
+
+RESULT = Load(Table("result", (), "weight"), ())
+
+
+def define(cells: tuple[str, ...], domain: Domain, cell: Load, its_terms: Sequence[Reduce]) -> Rule:
+    return Rule(cells, domain, ((cell, Op("plus", tuple(its_terms), "weight")),))
+
+
+def term(over: tuple[str, ...], domain: Domain, its_factors: Sequence[Load]) -> Reduce:
+    return Reduce("plus", over, domain, Op("times", tuple(its_factors), "weight"))
+
+
+def target(rule: Rule) -> Load:
+    return rule.stores[0][0]
+
+
+def terms(rule: Rule) -> tuple[Reduce, ...]:
+    return cast(tuple[Reduce, ...], rule.stores[0][1].children)
+
+
+def factors(of: Reduce) -> tuple[Load, ...]:
+    return cast(tuple[Load, ...], of.body.children)
+
+
+def has_alternatives(rule: Rule) -> bool:
+    """Whether a cell adds up several terms, rather than being a single product."""
+    return len(terms(rule)) > 1 or any(each.over for each in terms(rule))
+
+
+@dataclass(frozen=True)
+class Use:
+    """The terms that read one cell as one factor: the points of ``domain``, in the variables ``over``.
+
+    ``values`` gives the reading rule's own variables at such a point.
+    """
+
+    rule: Rule
+    term: Reduce
+    over: tuple[str, ...]
+    domain: Domain
+    values: dict[str, Index]
+
+
+def uses(program: Program, cell: Load, context: Domain) -> Iterator[Use]:
+    """Invert every read of a table, to find the terms that read ``cell``."""
+    for place in program.rules:
+        for each in terms(place.rule):
+            for factor in factors(each):
+                if factor.table == cell.table and (use := _invert(place, each, factor, cell, context)):
+                    yield use
+
+
+def _invert(place: Placed, read_in: Reduce, factor: Load, cell: Load, context: Domain) -> Use | None:
+    # Solving for cells first leaves sums and steps free, whose loads stay contiguous across neighbouring cells.
+    own = (*reversed(place.rule.cells), *place.steps, *read_in.over)
+    apart = {name: variable(f"{name}'") for name in own}
+    solution, remaining = domains.solve(domains.substitute(factor.at, apart), cell.at, [f"{name}'" for name in own])
+    taken = domains.names_in(context)
+    free: dict[str, Index] = {}
+    over = []
+    for name in (*place.steps, *place.rule.cells, *read_in.over):
+        if f"{name}'" not in solution:
+            over.append(unused_name(name, taken | set(over)))
+            free[f"{name}'"] = variable(over[-1])
+    values = {name: index.substitute(solution).substitute(free) for name, index in apart.items()}
+    domain = domains.substitute(place.domain + read_in.domain, values) + domains.substitute(remaining, free)
+    if domains.is_empty(context + domain):
+        return None
+    return Use(place.rule, read_in, tuple(over), domains.simplify(domain, context), values)

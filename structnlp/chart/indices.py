@@ -1,0 +1,121 @@
+"""Affine indices, and the conditions that comparing them gives."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NoReturn
+
+
+class RecurrenceError(ValueError):
+    """A recurrence that cannot be compiled, raised where it is declared."""
+
+
+class Index:
+    """An integer combination of named variables plus a constant, such as ``i + w - 1``."""
+
+    __slots__ = ("_hash", "constant", "terms")
+
+    def __init__(self, terms: Mapping[str, int], constant: int = 0) -> None:
+        self.terms = {name: terms[name] for name in sorted(terms) if terms[name]}
+        self.constant = constant
+        self._hash = hash((*self.terms.items(), constant))
+
+    def __getitem__(self, name: str) -> int:
+        return self.terms.get(name, 0)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Index) and self.constant == other.constant and self.terms == other.terms
+
+    def __add__(self, other: Index | int) -> Index:
+        other = as_index(other)
+        terms = dict(self.terms)
+        for name, factor in other.terms.items():
+            terms[name] = terms.get(name, 0) + factor
+        return Index(terms, self.constant + other.constant)
+
+    def __mul__(self, factor: int) -> Index:
+        if not isinstance(factor, int):
+            raise RecurrenceError(f"indices must be affine, but ({self}) is multiplied by ({factor})")
+        return Index({name: own * factor for name, own in self.terms.items()}, self.constant * factor)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Index:
+        return self * -1
+
+    def __sub__(self, other: Index | int) -> Index:
+        return self + -as_index(other)
+
+    def __rsub__(self, other: int) -> Index:
+        return -self + other
+
+    def __ge__(self, other: Index | int) -> Condition:
+        return Condition((self - other,))
+
+    def __gt__(self, other: Index | int) -> Condition:
+        return Condition((self - other - 1,))
+
+    def __le__(self, other: Index | int) -> Condition:
+        return as_index(other) >= self
+
+    def __lt__(self, other: Index | int) -> Condition:
+        return as_index(other) > self
+
+    def equals(self, other: Index | int) -> Condition:
+        """The condition that two indices are equal."""
+        return (self >= other) & (self <= other)
+
+    def substitute(self, values: Mapping[str, Index]) -> Index:
+        if values.keys().isdisjoint(self.terms):
+            return self
+        result = Index({name: factor for name, factor in self.terms.items() if name not in values}, self.constant)
+        for name, factor in self.terms.items():
+            if name in values:
+                result += values[name] * factor
+        return result
+
+    def evaluate(self, values: Mapping[str, int]) -> int:
+        return self.constant + sum(factor * values[name] for name, factor in self.terms.items())
+
+    def __repr__(self) -> str:
+        parts = [
+            (factor, name if abs(factor) == 1 else f"{abs(factor)} * {name}") for name, factor in self.terms.items()
+        ]
+        if self.constant or not parts:
+            parts.append((self.constant, str(abs(self.constant))))
+        parts.sort(key=lambda part: part[0] < 0)
+        text = "".join(f" {'-' if sign < 0 else '+'} {part}" for sign, part in parts)
+        return text[3:] if text[1] == "+" else "-" + text[3:]
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A conjunction of comparisons, each held as an index that must not be negative."""
+
+    constraints: tuple[Index, ...]
+
+    def __and__(self, other: Condition) -> Condition:
+        return Condition(self.constraints + other.constraints)
+
+    def __bool__(self) -> NoReturn:
+        raise RecurrenceError(
+            "an index has no value while a recurrence is declared, so Python cannot branch on it: "
+            "use chart.when(condition) for rules, term.where(condition) for terms and & to join conditions"
+        )
+
+
+def variable(name: str) -> Index:
+    return Index({name: 1})
+
+
+def as_index(value: Index | int) -> Index:
+    if isinstance(value, Index):
+        return value
+    if isinstance(value, int):
+        return Index({}, value)
+    raise RecurrenceError(f"expected an index or an integer, got {value!r}")

@@ -1,0 +1,83 @@
+"""A recurrence applied to a batch of scores: the one way into the back ends."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+
+import torch
+from torch import Tensor
+
+from structnlp.chart import operators, reference
+from structnlp.chart.batch import Batch
+from structnlp.chart.queries import Query
+from structnlp.chart.recurrences import Recurrence
+
+BACKENDS = ("torch", "numba", "triton")
+_DEFAULT_BACKENDS = {"cpu": "numba", "cuda": "triton"}
+
+
+def choose_backend(asked: str | None, device: torch.device) -> str:
+    """The back end that was asked for, else that of ``$STRUCTNLP_BACKEND``, else the device's."""
+    name = asked or os.environ.get("STRUCTNLP_BACKEND")
+    usual = _DEFAULT_BACKENDS.get(device.type, "torch")
+    if not name or name in ("torch", usual):
+        return name or usual
+    origin = "backend" if asked else "STRUCTNLP_BACKEND"
+    if name not in BACKENDS:
+        raise ValueError(f"{origin} is {name!r}, expected one of {', '.join(BACKENDS)}")
+    if name == "triton" and os.environ.get("TRITON_INTERPRET") == "1":
+        return name
+    raise ValueError(f"{origin} is {name!r}, which cannot run on {device.type} tensors; expected {usual!r} or 'torch'")
+
+
+class Inference:
+    """``scores`` and ``lengths`` come in the order in which the recurrence declares them, all on one device.
+
+    Nothing is cached, so each answer follows the grad mode in force.
+    """
+
+    def __init__(
+        self,
+        recurrence: Recurrence,
+        scores: Mapping[str, Tensor],
+        lengths: Sequence[Tensor | None],
+        batch_size: int,
+        backend: str,
+    ) -> None:
+        self._call = operators.Call(recurrence.key, backend, tuple(scores), tuple(lengths), batch_size)
+        self._given = list(scores.values())
+        self.dtype = torch.float64 if any([each.dtype == torch.float64 for each in self._given]) else torch.float32
+
+    @property
+    def _scores(self) -> list[Tensor]:
+        return [each if each.dtype == self.dtype else each.to(self.dtype) for each in self._given]
+
+    @property
+    def _batch(self) -> Batch:
+        return Batch(self._call.size, self._scores, self._call.lengths)
+
+    def log_partition(self, dtype: torch.dtype) -> Tensor:
+        """It is found in float64, so a wider ``dtype`` than the scores' keeps more of its digits."""
+        if self._call.backend == "torch":
+            return reference.log_partition(self._call.recurrence, self._batch).to(dtype)
+        return operators.log_partition(self._call, self._scores, dtype)
+
+    def marginals(self, wanted: tuple[str, ...]) -> Sequence[Tensor]:
+        """The expected count of each wanted score in each sentence."""
+        if self._call.backend == "torch":
+            return reference.marginals(self._call.recurrence, self._batch, wanted)
+        return operators.marginals(self._call, self._scores, wanted)
+
+    def best(self, wanted: tuple[str, ...]) -> list[Tensor]:
+        """The best score, without a gradient, then for each wanted score the choices of the best structure."""
+        if self._call.backend == "torch":
+            return reference.best(self._call.recurrence, self._batch, wanted)
+        return operators.best(self._call, self._scores, wanted)
+
+    def source(self, kind: str, wanted: tuple[str, ...]) -> str:
+        """The generated code that answers a query."""
+        if self._call.backend == "torch":
+            raise ValueError("the torch back end interprets a recurrence, and generates no code")
+        query = Query(self._call.recurrence, kind, wanted)
+        return operators.backend_module(self._call.backend).kernel(query, self._batch).source

@@ -1,0 +1,180 @@
+"""Answers queries on the compiled back ends, with their derivatives, in eager mode and under `torch.compile`."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Sequence
+from functools import cache
+from types import ModuleType
+from typing import Any, NamedTuple, NoReturn
+
+import torch
+from torch import Tensor
+
+from structnlp.chart.batch import Batch, measure, shape_of
+from structnlp.chart.queries import Query
+from structnlp.chart.recurrences import program_of
+from structnlp.chart.transforms.backtrace import choices_table
+
+
+class Call(NamedTuple):
+    """All that a kernel needs beside the scores, which autograd must see apart."""
+
+    recurrence: str
+    backend: str
+    names: tuple[str, ...]
+    lengths: tuple[Tensor | None, ...]
+    size: int
+
+
+@cache
+def backend_module(name: str) -> ModuleType:
+    return importlib.import_module(f"structnlp.chart.backends.{name}_backend")
+
+
+def _query(text: str) -> Query:
+    recurrence, kind, wanted, along = text.split("|")
+    return Query(recurrence, kind, tuple(wanted.split()), tuple(along.split()))
+
+
+# Unlike `custom_op`, these calls do not import the compiler's front end, which takes over a second.
+torch.library.define(
+    "structnlp::chart", "(str backend, str query, SymInt size, Tensor[] scores, Tensor?[] lengths) -> Tensor[]"
+)
+
+
+@torch.library.impl("structnlp::chart", "default")
+def _run_operator(
+    backend: str, query: str, size: int, scores: list[Tensor], lengths: list[Tensor | None]
+) -> list[Tensor]:
+    lengths = [None if each is None else each.contiguous() for each in lengths]
+    return backend_module(backend).run(_query(query), Batch(size, scores, lengths))
+
+
+@torch.library.register_fake("structnlp::chart")
+def _output_shapes(
+    backend: str, query: str, size: int, scores: list[Tensor], lengths: list[Tensor | None]
+) -> list[Tensor]:
+    asked = _query(query)
+    program = program_of(asked.recurrence)
+    extents = measure(program, [each.shape for each in scores], size)
+    outputs = [scores[0].new_empty(size, dtype=torch.float64)]
+    for table in program.inputs:
+        if table.name in asked.wanted:
+            table, dtype = (choices_table(program, table), torch.int64) if asked.kind == "max" else (table, None)
+            outputs.append(scores[0].new_empty((size, *shape_of(program, table, extents)), dtype=dtype))
+    return outputs
+
+
+def _run(
+    call: Call, kind: str, scores: Sequence[Tensor], wanted: tuple[str, ...], along: tuple[str, ...] = ()
+) -> list[Tensor]:
+    if torch.compiler.is_compiling():
+        query = "|".join([call.recurrence, kind, " ".join(wanted), " ".join(along)])
+        return torch.ops.structnlp.chart(call.backend, query, call.size, list(scores), list(call.lengths))
+    return backend_module(call.backend).run(
+        Query(call.recurrence, kind, wanted, along), Batch(call.size, scores, call.lengths)
+    )
+
+
+def _moving(call: Call, scores: Sequence[Tensor]) -> tuple[str, ...]:
+    return tuple([name for name, each in zip(call.names, scores, strict=True) if each.requires_grad])
+
+
+def _per_input(
+    call: Call, scores: Sequence[Tensor], names: Sequence[str], gradients: Sequence[Tensor]
+) -> list[Tensor | None]:
+    """Place per-sentence gradients at their inputs, adding them up for scores that the batch shares."""
+    result: list[Tensor | None] = [None] * len(scores)
+    for name, gradient in zip(names, gradients, strict=True):
+        place = call.names.index(name)
+        result[place] = gradient.sum(0) if gradient.dim() > scores[place].dim() else gradient
+    return result
+
+
+class _LogPartition(torch.autograd.Function):
+    """Runs the reverse pass with the forward one, while the chart is in the cache, and keeps only the marginals."""
+
+    @staticmethod
+    def forward(ctx: Any, call: Call, moving: tuple[str, ...], dtype: torch.dtype, *scores: Tensor) -> Tensor:
+        total, *found = _run(call, "sum", scores, moving)
+        ctx.call, ctx.moving = call, moving
+        ctx.save_for_backward(*scores, *found)
+        return total.to(dtype)
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> Any:
+        saved, count = ctx.saved_tensors, len(ctx.call.names)
+        scores, found = saved[:count], saved[count:]
+        if torch.is_grad_enabled():
+            found = marginals(ctx.call, scores, ctx.moving)
+        upstream = upstream.to(scores[0].dtype)
+        scaled = [each * upstream.view(-1, *[1] * (each.dim() - 1)) for each in found]
+        return None, None, None, *_per_input(ctx.call, scores, ctx.moving, scaled)
+
+
+class _Marginals(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, call: Call, wanted: tuple[str, ...], moving: tuple[str, ...], *scores: Tensor) -> Any:
+        ctx.call, ctx.wanted, ctx.moving = call, wanted, moving
+        ctx.save_for_backward(*scores)
+        return tuple(_run(call, "sum", scores, wanted)[1:])
+
+    @staticmethod
+    def backward(ctx: Any, *directions: Tensor) -> Any:
+        scores = ctx.saved_tensors
+        changes = _hessian_times(ctx.call, scores, ctx.wanted, directions, ctx.moving)
+        return None, None, None, *_per_input(ctx.call, scores, ctx.moving, changes)
+
+
+def _hessian_times(
+    call: Call, scores: Sequence[Tensor], along: tuple[str, ...], directions: Sequence[Tensor], wanted: tuple[str, ...]
+) -> Sequence[Tensor]:
+    """The Hessian of log Z is symmetric, so the marginals' tangent is also their gradient."""
+    if not torch.is_grad_enabled():
+        return _run(call, "sum", [*scores, *directions], wanted, along)[1:]
+    refusal = _NoThirdDerivative.apply(*scores)
+    return [each + refusal for each in _HessianProduct.apply(call, tuple(scores), along, wanted, *directions)]
+
+
+class _HessianProduct(torch.autograd.Function):
+    """Differentiable in the directions, in which it is linear."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, call: Call, scores: Any, along: tuple[str, ...], wanted: tuple[str, ...], *directions: Tensor
+    ) -> Any:
+        ctx.call, ctx.scores, ctx.along, ctx.wanted = call, scores, along, wanted
+        return tuple(_hessian_times(call, scores, along, directions, wanted))
+
+    @staticmethod
+    def backward(ctx: Any, *directions: Tensor) -> Any:
+        return None, None, None, None, *_hessian_times(ctx.call, ctx.scores, ctx.wanted, directions, ctx.along)
+
+
+class _NoThirdDerivative(torch.autograd.Function):
+    """A zero that depends on the scores, so that autograd reaches it exactly when it needs a third derivative."""
+
+    @staticmethod
+    def forward(ctx: Any, *scores: Tensor) -> Tensor:
+        return scores[0].new_zeros(())
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> NoReturn:
+        raise RuntimeError('compiled charts give two derivatives of log Z; for a third, pass backend="torch"')
+
+
+def log_partition(call: Call, scores: Sequence[Tensor], dtype: torch.dtype) -> Tensor:
+    if torch.is_grad_enabled() and (moving := _moving(call, scores)):
+        return _LogPartition.apply(call, moving, dtype, *scores)
+    return _run(call, "sum", scores, ())[0].to(dtype)
+
+
+def marginals(call: Call, scores: Sequence[Tensor], wanted: tuple[str, ...]) -> Sequence[Tensor]:
+    if torch.is_grad_enabled() and (moving := _moving(call, scores)):
+        return _Marginals.apply(call, wanted, moving, *scores)
+    return _run(call, "sum", scores, wanted)[1:]
+
+
+def best(call: Call, scores: Sequence[Tensor], wanted: tuple[str, ...]) -> list[Tensor]:
+    return _run(call, "max", [each.detach() for each in scores] if torch.compiler.is_compiling() else scores, wanted)

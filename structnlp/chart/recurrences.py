@@ -1,0 +1,51 @@
+"""The `recurrence` decorator, and the register through which compiled operators find a recurrence by name."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from functools import cache
+
+from structnlp.chart.form import Program, unused_name
+from structnlp.chart.indices import RecurrenceError
+from structnlp.chart.notation import Chart, Weight
+
+_DECLARED: dict[str, Callable[..., Weight]] = {}
+
+
+class Recurrence:
+    """A declared dynamic program. Call it with its options to get a variant."""
+
+    def __init__(self, key: str) -> None:
+        self.key = key
+
+    def __call__(self, **options: bool) -> Recurrence:
+        return Recurrence("+".join([self.key, *[name for name in sorted(options) if options[name]]]))
+
+    @property
+    def program(self) -> Program:
+        return program_of(self.key)
+
+
+def recurrence(declare: Callable[..., Weight]) -> Recurrence:
+    """Declare a recurrence: a function of a `Chart`, and of options that default to False, which returns its result.
+
+    Raises `RecurrenceError` at once, with the line, if a rule cannot be compiled. Each other variant is checked when
+    it is first used.
+    """
+    options = list(inspect.signature(declare).parameters.values())[1:]
+    if any(option.default is not False for option in options):
+        raise RecurrenceError(f"the options of {declare.__name__} must all default to False")
+    key = unused_name(f"{declare.__module__}.{declare.__name__}", _DECLARED)
+    _DECLARED[key] = declare
+    program_of(key)
+    return Recurrence(key)
+
+
+@cache
+def program_of(key: str) -> Program:
+    name, *options = key.split("+")
+    declare, chart = _DECLARED[name], Chart()
+    result = declare(chart, **dict.fromkeys(options, True))
+    origin = f"{declare.__code__.co_filename}:{declare.__code__.co_firstlineno}"
+    return chart.finish(" ".join([declare.__name__, *options]), result, origin)

@@ -1,0 +1,201 @@
+"""Semirings for the compiled back ends: how weights are held as numbers, written as expressions of the form."""
+
+from __future__ import annotations
+
+import math
+import operator
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+from structnlp.chart.domains import Domain
+from structnlp.chart.form import Argmax, Const, Expr, Reduce, Type, apply, reduction, where
+
+Fields = dict[str, Expr]
+"""A weight, as named numbers. Every semiring has a ``level``, which is -inf for zero and adds under ``times``."""
+
+
+@dataclass(frozen=True)
+class Alternative:
+    """One term of a rule: a weight for each point of a domain."""
+
+    over: tuple[str, ...]
+    domain: Domain
+    weight: Fields
+
+    def highest(self) -> Expr:
+        return reduction("max", self.over, self.domain, self.weight["level"])
+
+
+class Semiring:
+    """``plus`` returns the fields of a sum, together with any notes that a later pass reads."""
+
+    @property
+    def one(self) -> Fields:
+        return {"level": Const(0, "float64")}
+
+    @property
+    def zero(self) -> Fields:
+        return self.one | {"level": Const(-math.inf, self.one["level"].type)}
+
+    def lift(self, score: Expr) -> Fields:
+        return {"level": score.to("float64")}
+
+    def times(self, weights: Sequence[Fields]) -> Fields:
+        return {"level": reduce(operator.add, (weight["level"] for weight in weights), self.one["level"])}
+
+    def only(self, alternative: Alternative) -> Fields:
+        """A sum of at most one term."""
+        return {"level": alternative.highest()}
+
+    def plus(self, alternatives: Sequence[Alternative]) -> Fields:
+        raise NotImplementedError
+
+    def total(self, weight: Fields) -> Expr:
+        """The score that a weight stands for, in float64."""
+        return weight["level"]
+
+
+@dataclass(frozen=True)
+class Max(Semiring):
+    """Best scores, added up in float64 so that long sums and large offsets do not change the winner.
+
+    NaN travels as +inf, which wins every comparison without a test in the inner loop.
+    """
+
+    def lift(self, score: Expr) -> Fields:
+        return super().lift(where(score.equals(score), score, math.inf))
+
+    def plus(self, alternatives: Sequence[Alternative]) -> Fields:
+        fields: Fields = {}
+        for number, alternative in enumerate(alternatives):
+            best = Reduce("max", alternative.over, alternative.domain, alternative.weight["level"])
+            fields |= {self.choice(number, name): Argmax(best, name) for name in alternative.over}
+            if number:
+                wins = best > fields["level"]
+                fields["term"] = where(wins, number, fields.get("term", Const(0, "int32")))
+                fields["level"] = where(wins, best, fields["level"])
+            else:
+                fields["level"] = best
+        return fields
+
+    def total(self, weight: Fields) -> Expr:
+        return where(weight["level"] < math.inf, weight["level"], math.nan)
+
+    @staticmethod
+    def choice(term: int, name: str) -> str:
+        return f"best_{name}" + (f"_of_{term}" if term else "")
+
+
+class Summing(Semiring):
+    """The log semiring. A term's share of its cell is ``relative(term, peak) / sum``, both noted by ``plus``.
+
+    Shares are normalised within each cell, so flows add up to one however large the scores are.
+    """
+
+    sum_type: Type
+    notes = ("peak", "sum")
+
+    def relative(self, weight: Fields, peak: Expr) -> Expr:
+        raise NotImplementedError
+
+    def _from_sum(self, peak: Expr, total: Expr) -> Fields:
+        raise NotImplementedError
+
+    def _peak(self, alternatives: Sequence[Alternative]) -> Expr:
+        return reduce(lambda a, b: apply("maximum", a, b), (alternative.highest() for alternative in alternatives))
+
+    def plus(self, alternatives: Sequence[Alternative]) -> Fields:
+        peak = self._peak(alternatives)
+        sums = (reduction("sum", each.over, each.domain, self.relative(each.weight, peak)) for each in alternatives)
+        total = reduce(operator.add, sums)
+        return dict(zip(self.notes, (peak, total), strict=True)) | self._from_sum(peak, total)
+
+
+@dataclass(frozen=True)
+class Logarithms(Summing):
+    """Weights as float64 logarithms, whose differences are exponentiated in ``exp_type``.
+
+    The choice for GPUs, where ``exp`` is one instruction.
+    """
+
+    exp_type: Type
+    sum_type: Type
+
+    def relative(self, weight: Fields, peak: Expr) -> Expr:
+        return apply("exp", (weight["level"] - peak).to(self.exp_type)).to(self.sum_type)
+
+    def _peak(self, alternatives: Sequence[Alternative]) -> Expr:
+        return apply("maximum", super()._peak(alternatives), -sys.float_info.max)
+
+    def _from_sum(self, peak: Expr, total: Expr) -> Fields:
+        return {"level": peak + apply("log", total.to(self.exp_type)).to("float64")}
+
+
+@dataclass(frozen=True)
+class Scaled(Summing):
+    """Weights as ``mantissa * 2**level`` with a whole ``level``: floats whose exponent cannot overflow.
+
+    The choice for CPUs, because a sum needs only shifts and multiplications, and no ``exp`` or ``log``.
+    """
+
+    sum_type: Type
+
+    @property
+    def one(self) -> Fields:
+        return {"level": Const(0, self.sum_type), "mantissa": Const(1, self.sum_type)}
+
+    def lift(self, score: Expr) -> Fields:
+        bits = score.to("float64") * (1 / math.log(2))
+        level = apply("round", bits)
+        fraction = where(bits.equals(-math.inf), 0, bits - level).to(score.type)
+        return self._weight(level, apply("exp2_small", fraction).to(self.sum_type))
+
+    def times(self, weights: Sequence[Fields]) -> Fields:
+        mantissa = reduce(operator.mul, (weight["mantissa"] for weight in weights), self.one["mantissa"])
+        return super().times(weights) | {"mantissa": mantissa}
+
+    def only(self, alternative: Alternative) -> Fields:
+        mantissa = reduction("sum", (), alternative.domain, alternative.weight["mantissa"])
+        return self._from_sum(alternative.highest(), mantissa)
+
+    def relative(self, weight: Fields, peak: Expr) -> Expr:
+        return weight["mantissa"] * apply("power_of_two", weight["level"] - peak)
+
+    def total(self, weight: Fields) -> Expr:
+        return weight["level"].to("float64") * math.log(2) + apply("log", weight["mantissa"].to("float64"))
+
+    def _from_sum(self, peak: Expr, total: Expr) -> Fields:
+        if isinstance(total, Const):
+            return {"level": peak, "mantissa": total}
+        shift = apply("exponent", total)
+        return self._weight(peak + shift, total * apply("power_of_two", shift * -1))
+
+    def _weight(self, level: Expr, mantissa: Expr) -> Fields:
+        return {"level": level, "mantissa": mantissa}
+
+
+@dataclass(frozen=True)
+class NarrowScaled(Scaled):
+    """`Scaled` in float32, which holds whole levels exactly only up to 2**24. It gives NaN rather than round one.
+
+    Levels far below that range, as from a mask of -1e9, are harmless unless they reach the result: climbing back would
+    take them through the band that gives NaN.
+    """
+
+    sum_type: Type = "float32"
+    notes = ("level", "mantissa")  # with exact levels, a cell's own fields serve
+
+    EXACT = 2.0**20
+    NEGLIGIBLE = -(2.0**28)
+
+    def _weight(self, level: Expr, mantissa: Expr) -> Fields:
+        if level.type == "float64":  # keep the lowest finite scores finite
+            level = where(level.equals(-math.inf), level, apply("maximum", level, -(2.0**80))).to("float32")
+        mantissa = where((level < -self.EXACT) & (level > self.NEGLIGIBLE), math.nan, mantissa)
+        return super()._weight(level, where(level > self.EXACT, math.nan, mantissa))
+
+    def total(self, weight: Fields) -> Expr:
+        level = weight["level"]
+        return where((level < -self.EXACT) & (level > -math.inf), math.nan, super().total(weight))

@@ -1,0 +1,73 @@
+"""The reverse pass: the probability that flows through each cell, and from it the marginals of the scores.
+
+Each cell gathers from the terms that use it, so no two cells ever write to one place.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+from typing import cast
+
+from structnlp.chart import declared, domains
+from structnlp.chart.domains import Domain
+from structnlp.chart.form import (
+    Const,
+    Expr,
+    Load,
+    Placed,
+    Program,
+    Rule,
+    Table,
+    map_rules,
+    reduction,
+    substitute,
+    where,
+)
+from structnlp.chart.semirings import Summing
+from structnlp.chart.transforms.inside import Inside, field
+
+
+def reverse(inside: Inside, wanted: Sequence[str]) -> Program:
+    """The forward pass followed by the marginals of the ``wanted`` scores, which are 0 in the padding."""
+    source, semiring = inside.source, cast(Summing, inside.semiring)
+    peak, total = semiring.notes
+
+    def rate(rule: Rule) -> Load:
+        """A cell's flow; for a sum, divided by its total once here rather than in every term."""
+        return field(declared.target(rule), "flow", semiring.sum_type)
+
+    def passed_on(use: declared.Use) -> Expr:
+        flow: Expr = rate(use.rule)
+        if declared.has_alternatives(use.rule):
+            flow = semiring.relative(inside.product(use.term), inside.stored(use.rule, peak)) * flow
+        return reduction("sum", use.over, use.domain, substitute(flow, use.values))
+
+    def gathered(cell: Load, context: Domain) -> Expr:
+        if cell is declared.RESULT:
+            return where(inside.weight(cell)["level"].equals(-math.inf), 0, Const(1, semiring.sum_type))
+        flows = map(passed_on, declared.uses(source, cell, source.facts + context))
+        return reduce(operator.add, flows, Const(0, semiring.sum_type))
+
+    def flow_rule(place: Placed) -> list[Rule]:
+        rule = place.rule
+        if not any(map(declared.factors, declared.terms(rule))):
+            return []
+        flow = gathered(declared.target(rule), place.domain)
+        if declared.has_alternatives(rule):
+            mass = inside.stored(rule, total)
+            flow = where(mass.equals(0), 0, flow / mass)
+        return [replace(rule, stores=((rate(rule), flow),))]
+
+    def marginal_rule(scores: Table) -> Rule:
+        output = Table(f"{scores.name}_marginals", source.padded_shape(scores), inside.score_type, "output")
+        cells, at = source.axes(output)
+        domain = domains.within(at, output.shape)
+        return Rule(cells, domain, ((Load(output, at), gathered(Load(scores, at), domain).to(output.type)),))
+
+    flows = map_rules(source.body, flow_rule, backwards=True)
+    marginals = tuple(marginal_rule(scores) for scores in source.inputs if scores.name in wanted)
+    return replace(inside.program, body=inside.program.body + flows + marginals)

@@ -1,0 +1,167 @@
+"""Schedules: changes to the order and layout of a program's work that leave its results as they are."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from structnlp.chart import domains
+from structnlp.chart.domains import Domain
+from structnlp.chart.form import (
+    Expr,
+    Load,
+    Placed,
+    Program,
+    Reduce,
+    Rule,
+    Statement,
+    Sweep,
+    Table,
+    loads,
+    map_rules,
+    rewrite,
+    unused_name,
+    walk,
+)
+from structnlp.chart.indices import variable
+
+# Rough costs against one contiguous load, enough to rank the ways of vectorising a rule.
+_TERMS_PER_SUM = 8
+_VECTOR_GAIN = 8
+_GATHER_COST = 24
+_FOLD_COST = 4
+
+
+def prune(program: Program) -> Program:
+    """Drop the stores that no output depends on."""
+    live = set(program.written("output"))
+    while True:
+        read: set[Table] = set()
+        for place in program.rules:
+            if stores := tuple(store for store in place.rule.stores if store[0].table in live):
+                read |= replace(place.rule, stores=stores).reads
+        if read <= live:
+            break
+        live |= read
+
+    def keep(place: Placed) -> list[Rule]:
+        stores = tuple(store for store in place.rule.stores if store[0].table in live)
+        return [replace(place.rule, stores=stores)] if stores else []
+
+    return replace(program, body=map_rules(program.body, keep))
+
+
+def fuse(program: Program) -> Program:
+    """Merge neighbouring rules over the same cells, passing values on directly instead of through memory."""
+
+    def merged(body: tuple[Statement, ...], context: Domain) -> tuple[Statement, ...]:
+        result: list[Statement] = []
+        for statement in body:
+            if isinstance(statement, Sweep):
+                result.append(replace(statement, body=merged(statement.body, context + statement.domain)))
+            elif result and isinstance(result[-1], Rule) and (both := _merge(result[-1], statement, context)):
+                result[-1] = both
+            else:
+                result.append(statement)
+        return tuple(result)
+
+    return replace(program, body=merged(program.body, program.facts))
+
+
+def _merge(first: Rule, second: Rule, context: Domain) -> Rule | None:
+    if first.guard or second.guard or (first.cells, set(first.domain)) != (second.cells, set(second.domain)):
+        return None
+    stored: dict[Expr, Expr] = dict(first.stores)
+    apart = {name: variable(f"{name}'") for name in first.cells}
+    both = context + first.domain + domains.substitute(first.domain, apart)
+    for value in second.values:
+        for load, around in loads(value):
+            inner = tuple(bound for reduce in around for bound in reduce.domain)
+            for target, _ in first.stores:
+                if load.table == target.table and load not in stored:
+                    _, same_cell = domains.solve(domains.substitute(target.at, apart), load.at, ())
+                    if not domains.is_empty(both + inner + same_cell):
+                        return None
+    forwarded = tuple((target, rewrite(value, stored.get)) for target, value in second.stores)
+    return replace(first, stores=first.stores + forwarded)
+
+
+def _is_reread(load: Load, place: Placed, around: tuple[Reduce, ...]) -> bool:
+    loops = {*place.steps, *place.rule.cells, *(name for reduce in around for name in reduce.over)}
+    return load.table.role == "input" and not loops <= load.variables
+
+
+def _lane(rule: Rule, around: tuple[Reduce, ...]) -> str | None:
+    if rule.along_sums:
+        return next((reduce.over[-1] for reduce in reversed(around) if reduce.over), None)
+    return rule.cells[-1] if rule.cells else None
+
+
+def _accesses(rule: Rule) -> Iterator[tuple[Load, tuple[Reduce, ...]]]:
+    yield from set().union(*map(loads, rule.values))
+    yield from ((target, ()) for target, _ in rule.stores)
+
+
+def vectorise(program: Program) -> Program:
+    """Choose for each rule the variable that vectors run along, so that most loads are contiguous."""
+
+    def cost(place: Placed) -> float:
+        rule, total = place.rule, 0.0
+        for load, around in _accesses(rule):
+            lane = _lane(rule, around)
+            scattered = lane in load.variables and not load.is_contiguous_in(str(lane))
+            each = _GATHER_COST if scattered and not _is_reread(load, place, around) else 1
+            total += each * _TERMS_PER_SUM ** sum(len(reduce.over) for reduce in around) / (_VECTOR_GAIN if lane else 1)
+        folds = sum(isinstance(expr, Reduce) and bool(expr.over) for expr in walk(rule.values))
+        return total + _FOLD_COST * folds * rule.along_sums
+
+    def choose(place: Placed) -> list[Rule]:
+        rule = place.rule
+        options = [replace(rule, along_sums=True)]
+        if rule.guard is None:  # few cells pass a guard, so vectors across them would be mostly idle
+            orders = ((*(name for name in rule.cells if name != lane), lane) for lane in reversed(rule.cells))
+            options[:0] = (replace(rule, cells=cells) for cells in orders)
+        return [min(options, key=lambda option: cost(replace(place, rule=option)))]
+
+    return replace(program, body=map_rules(program.body, choose))
+
+
+def stage(program: Program) -> Program:
+    """Convert scores that are read again and again once, into a copy laid out for the vectors that read it."""
+    copies: dict[tuple[Expr, tuple[int, ...]], Table] = {}
+    rules: list[Rule] = []
+
+    def copy_of(expr: Expr, load: Load, lane: str | None) -> Load:
+        order = tuple(sorted(range(len(load.at)), key=lambda axis: lane in load.at[axis].terms))
+        cells, at = program.axes(load.table)
+        value = rewrite(expr, lambda node: Load(load.table, at) if node is load else None)
+        if (value, order) not in copies:
+            name = unused_name(f"{load.table.name}_copy", (table.name for table in copies.values()))
+            copies[value, order] = Table(name, tuple(load.table.shape[axis] for axis in order), expr.type)
+            target = Load(copies[value, order], tuple(at[axis] for axis in order))
+            rules.append(
+                Rule(tuple(cells[axis] for axis in order), domains.within(at, load.table.shape), ((target, value),))
+            )
+        return Load(copies[value, order], tuple(load.at[axis] for axis in order))
+
+    def staged(expr: Expr, place: Placed, around: tuple[Reduce, ...]) -> Expr:
+        def change(node: Expr) -> Expr | None:
+            if isinstance(node, Reduce):
+                inner = tuple(outer for outer in around if node.variables & set(outer.over))
+                return Reduce(node.kind, node.over, node.domain, staged(node.body, place, (*inner, node)))
+            if len(node.tables) == 1 and node.type != "bool":
+                match [part for part in walk([node]) if isinstance(part, Load | Reduce)]:
+                    case [Load() as load] if node.variables == load.variables and _is_reread(load, place, around):
+                        return copy_of(node, load, _lane(place.rule, around))
+            return None
+
+        return rewrite(expr, change)
+
+    def use_copies(place: Placed) -> list[Rule]:
+        return [
+            replace(place.rule, stores=tuple((target, staged(value, place, ())) for target, value in place.rule.stores))
+        ]
+
+    body = map_rules(program.body, use_copies)
+    copying = fuse(replace(program, body=tuple(sorted(rules, key=lambda rule: (str(rule.domain), rule.cells)))))
+    return replace(program, body=copying.body + body)

@@ -1,0 +1,1 @@
+"""One file for each structure: its recurrence and its distribution."""

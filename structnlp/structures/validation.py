@@ -1,0 +1,80 @@
+"""Checks on arguments, with messages that name the argument, what came and what was expected."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+IGNORED_LABEL = -100
+
+
+def check_scores(name: str, scores: Tensor, *shapes: Sequence[int | str], like: Tensor | None = None) -> None:
+    """``scores`` must have one of the shapes, in which a string stands for any size."""
+    if not isinstance(scores, Tensor) or not scores.is_floating_point():
+        got = f"dtype {scores.dtype}" if isinstance(scores, Tensor) else f"type {type(scores).__name__}"
+        raise ValueError(f"{name} has {got}, expected a floating-point tensor")
+    if like is not None and scores.device != like.device:
+        raise ValueError(f"{name} is on {scores.device}, expected {like.device} like the other scores")
+    check_shape(name, scores, *shapes)
+
+
+def check_shape(name: str, tensor: Tensor, *shapes: Sequence[int | str]) -> None:
+    actual = tensor.shape
+    for shape in shapes:
+        if len(shape) == len(actual) and all(
+            [isinstance(a, str) or a == b for a, b in zip(shape, actual, strict=True)]
+        ):
+            return
+    expected = " or ".join([f"[{', '.join([str(size) for size in shape])}]" for shape in shapes])
+    raise ValueError(f"{name} has shape {list(actual)}, expected {expected}")
+
+
+def as_integers(name: str, values: Tensor | Sequence[int], device: torch.device | None = None) -> Tensor:
+    tensor = torch.as_tensor(values)
+    if tensor.numel() and (tensor.is_floating_point() or tensor.is_complex() or tensor.dtype == torch.bool):
+        raise ValueError(f"{name} has dtype {tensor.dtype}, expected integers")
+    return tensor.to(device=device, dtype=torch.int64)
+
+
+def _raise_at_first(values: Tensor, is_wrong: Tensor, name: str, expected: str) -> None:
+    if is_wrong.any():
+        place = is_wrong.nonzero()[0].tolist()
+        value = int(values.expand(is_wrong.shape)[tuple(place)])
+        hint = "; to skip positions labelled -100, use structnlp.nn.CRF" if value == IGNORED_LABEL else ""
+        raise ValueError(f"{name}{place} is {value}, expected {expected}{hint}")
+
+
+torch.library.define("structnlp::checked", "(Tensor values, Tensor is_wrong, str name, str expected) -> Tensor")
+torch.library.register_fake("structnlp::checked", lambda values, *_: torch.empty_like(values))
+
+
+@torch.library.impl("structnlp::checked", "default")
+def _checked_operator(values: Tensor, is_wrong: Tensor, name: str, expected: str) -> Tensor:
+    _raise_at_first(values, is_wrong, name, expected)
+    return values.clone()
+
+
+def checked(values: Tensor, is_wrong: Tensor, name: str, expected: str, limit: int | None = None) -> Tensor:
+    """Raise at the first wrong value; ``limit`` fills the ``{}`` in ``expected``. Use the result in place of ``values``.
+
+    Under `torch.compile` the check runs inside an operator, where the limit may have no fixed value to print.
+    """
+    if torch.compiler.is_compiling():
+        return torch.ops.structnlp.checked(values, is_wrong, name, expected.format("the scores' limit"))
+    _raise_at_first(values, is_wrong, name, expected.format(limit))
+    return values
+
+
+def as_lengths(
+    name: str, lengths: Tensor | Sequence[int] | None, like: Tensor, longest: int, validate: bool
+) -> Tensor | None:
+    """Lengths for the batch of ``like``, on its device."""
+    if lengths is None:
+        return None
+    counts = as_integers(name, lengths)
+    check_shape(name, counts, [like.shape[0]])
+    if validate:
+        counts = checked(counts, counts.clamp(0, longest) != counts, name, "a number of words from 0 to {}", longest)
+    return counts.to(like.device).contiguous()
