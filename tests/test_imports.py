@@ -1,0 +1,63 @@
+"""Imports point one way, and heavy libraries load only where they are needed."""
+
+import ast
+import subprocess
+import sys
+from importlib.util import resolve_name
+from pathlib import Path
+
+import pytest
+
+PACKAGE = Path(__file__).parents[1] / "structnlp"
+
+# A part imports only from itself and from the layers after its own.
+LAYERS = [
+    {"__main__", "__init__"},
+    {"cli"},
+    {"tasks"},
+    {"learners"},
+    {"nn", "data"},
+    {"structures"},
+    {"chart"},
+    {"errors", "schemes"},
+]
+DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
+
+
+def imported_parts(path):
+    package = ".".join(path.relative_to(PACKAGE.parent).parts[:-1])
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        names = []
+        if isinstance(node, ast.Import):
+            names = [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            names = [f"{module}.{alias.name}" for alias in node.names]
+        for top, part, *_ in (f"{name}.".split(".") for name in names):
+            if top == "structnlp":
+                yield part if part in DEPTH else "__init__"
+
+
+def test_imports_point_one_way():
+    parts = {path: Path(path.relative_to(PACKAGE).parts[0]).stem for path in PACKAGE.rglob("*.py")}
+    assert set(parts.values()) <= set(DEPTH), "give each new part a place in LAYERS"
+    upward = {
+        f"{path.relative_to(PACKAGE)} imports {imported}"
+        for path, part in parts.items()
+        for imported in imported_parts(path)
+        if imported != part and DEPTH[imported] <= DEPTH[part]
+    }
+    assert not upward
+
+
+@pytest.mark.parametrize(
+    ("code", "unwanted"),
+    [
+        ("import structnlp.data, structnlp.errors, structnlp.schemes", {"torch", "numpy", "pooch"}),
+        ("from structnlp import LinearChain", {"pytorch_lightning", "hydra", "numba", "triton"}),
+    ],
+)
+def test_heavy_libraries_load_only_when_needed(code, unwanted):
+    command = [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"]
+    loaded = subprocess.run(command, cwd=PACKAGE.parent, stdout=subprocess.PIPE, text=True, check=True).stdout.split()
+    assert not unwanted & set(loaded)
