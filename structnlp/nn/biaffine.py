@@ -1,0 +1,69 @@
+"""Biaffine scores for arcs and their relations (Dozat and Manning 2017)."""
+
+import torch
+from torch import Tensor, nn
+
+from structnlp.nn.dropout import SharedDropout
+
+_DISTANCE_BOUNDS = (0, 1, 2, 3, 4, 6, 10, 20)  # each bucket's longest arc; the last bucket has no bound
+
+
+class _Roles(nn.Module):
+    """Each word as a head and as a dependent, after a learnt state for the root."""
+
+    def __init__(self, input_size: int, size: int, dropout: float) -> None:
+        super().__init__()
+        if size < 1:
+            raise ValueError(f"a scorer's size is {size}; expected at least 1")
+        self.root = nn.Parameter(0.1 * torch.randn(input_size))
+        self.layer = nn.Sequential(nn.Linear(input_size, 2 * size), nn.LeakyReLU(0.1), SharedDropout(dropout, 1))
+
+    def forward(self, states: Tensor) -> tuple[Tensor, ...]:
+        root = self.root.to(states.dtype).expand(len(states), 1, -1)
+        return self.layer(torch.cat([root, states], dim=1)).chunk(2, dim=-1)
+
+
+class ArcScorer(nn.Module):
+    """A biaffine score for every arc, plus what each of its ends thinks of its direction and length."""
+
+    distance_bounds: Tensor
+
+    def __init__(self, input_size: int, size: int, dropout: float = 0.0) -> None:
+        super().__init__()
+        self.roles = _Roles(input_size, size, dropout)
+        self.wanted_head = nn.Linear(size, size)
+        for parameter in self.wanted_head.parameters():
+            nn.init.zeros_(parameter)
+        self.head_reach, self.dependent_reach = (nn.Linear(size, 2 * len(_DISTANCE_BOUNDS) + 1) for _ in range(2))
+        self.register_buffer("distance_bounds", torch.tensor(_DISTANCE_BOUNDS), persistent=False)
+
+    def forward(self, states: Tensor) -> Tensor:
+        """``states[B,N,input_size]`` to ``arcs[B,N+1,N+1]``, indexed ``[head, dependent]`` with 0 for the root."""
+        heads, dependents = self.roles(states)
+        position = torch.arange(heads.shape[1], device=states.device)
+        offset = position - position[:, None]
+        bucket = offset.sign() * torch.bucketize(offset.abs(), self.distance_bounds) + len(_DISTANCE_BOUNDS)
+        bucket = bucket.expand(len(states), -1, -1)
+        return (
+            (heads @ self.wanted_head(dependents).mT).float()
+            + self.head_reach(heads).float().gather(2, bucket)
+            + self.dependent_reach(dependents).float().gather(2, bucket).mT
+        )
+
+
+class RelationScorer(nn.Module):
+    """A biaffine score for every relation, at one given arc for each word and so in time linear in the words."""
+
+    def __init__(self, input_size: int, size: int, relations: int, dropout: float = 0.0) -> None:
+        super().__init__()
+        self.roles = _Roles(input_size, size, dropout)
+        self.bilinear = nn.Parameter(torch.zeros(relations, size, size))
+        self.linear = nn.Linear(2 * size, relations)
+
+    def forward(self, states: Tensor, heads: Tensor) -> Tensor:
+        """``states[B,N,input_size]`` and ``heads[B,N]``, which may have -1 in padding, to ``[B,N,relations]``."""
+        as_head, as_dependent = self.roles(states)
+        head = as_head.take_along_dim(heads.clamp(min=0)[..., None], dim=1)
+        dependent = as_dependent[:, 1:]
+        wanted_heads = (dependent @ self.bilinear.flatten(0, 1).T).unflatten(-1, self.bilinear.shape[:2])
+        return (wanted_heads * head[:, :, None]).sum(-1) + self.linear(torch.cat([head, dependent], dim=-1))

@@ -1,0 +1,177 @@
+"""A linear-chain conditional random field as a layer (Lafferty, McCallum and Pereira 2001)."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from structnlp.nn.padding import length_mask
+from structnlp.schemes import allows_end, allows_start, allows_transition
+from structnlp.structures.chain import LinearChain
+
+SKIPPED = -100
+_REDUCTIONS = ("mean", "token_mean", "sum", "none")
+
+
+class CRF(nn.Module):
+    """Learnt ``transitions[previous, next]``, ``start`` and ``end`` scores over any model's emissions.
+
+    A position that is masked, or tagged -100, is skipped: its neighbours become adjacent. Padding on either side,
+    special tokens and later subwords therefore need no handling of their own.
+
+    Args:
+        labels: their number, or their names in the order of the emissions.
+        scheme: ``BIO``, ``BIOES`` or ``IOB1``, to forbid the tag sequences that it does not allow. It needs names.
+        allowed: ``[C,C]`` booleans, false at each further ``[previous, next]`` to forbid.
+
+    >>> crf = CRF(["O", "B-PER", "I-PER"], scheme="BIO")
+    >>> emissions = torch.tensor([[[0.0, 1.0, 2.0], [9.0, 9.0, 9.0], [0.0, 1.0, 2.0]]])
+    >>> crf.decode(emissions, mask=torch.tensor([[True, False, True]]))
+    tensor([[   1, -100,    2]])
+    """
+
+    allowed: Tensor
+    allowed_start: Tensor
+    allowed_end: Tensor
+
+    def __init__(
+        self,
+        labels: int | Sequence[str],
+        scheme: str | None = None,
+        *,
+        allowed: Tensor | Sequence[Sequence[bool]] | None = None,
+    ) -> None:
+        super().__init__()
+        self.labels = [str(label) for label in (labels if isinstance(labels, Sequence) else range(labels))]
+        self.scheme = scheme
+        count = len(self.labels)
+        if count == 0 or isinstance(labels, str) or len(set(self.labels)) < count:
+            raise ValueError(f"labels is {labels!r}; expected a count of at least 1, or a list of different names")
+        if scheme is not None and not isinstance(labels, Sequence):
+            raise ValueError(f"labels is the count {labels}; with scheme={scheme!r}, expected a list of names")
+        self.transitions = nn.Parameter(torch.zeros(count, count))
+        self.start = nn.Parameter(torch.zeros(count))
+        self.end = nn.Parameter(torch.zeros(count))
+
+        pairs, starts, ends = _allowed_by(scheme, self.labels)
+        if allowed is not None:
+            allowed = torch.as_tensor(allowed, device=pairs.device)
+            if allowed.shape != pairs.shape or allowed.dtype != torch.bool:
+                found = f"{allowed.dtype} of shape {list(allowed.shape)}"
+                raise ValueError(f"allowed is {found}; expected torch.bool of shape [{count}, {count}]")
+            pairs &= allowed
+        # Saved with the weights, because loaders that build a model without memory restore nothing else.
+        self.register_buffer("allowed", pairs)
+        self.register_buffer("allowed_start", starts)
+        self.register_buffer("allowed_end", ends)
+
+    def extra_repr(self) -> str:
+        return f"labels={len(self.labels)}, scheme={self.scheme!r}"
+
+    def forward(self, emissions: Tensor, mask: Tensor | None = None) -> LinearChain:
+        """The distribution for ``emissions[B,N,C]``, over the positions of ``mask[B,N]`` moved up to the front."""
+        return self._chain(emissions, self._kept(emissions, mask))
+
+    def loss(self, emissions: Tensor, tags: Tensor, mask: Tensor | None = None, reduction: str = "mean") -> Tensor:
+        """The negative log-likelihood of ``tags[B,N]``.
+
+        ``reduction`` is ``mean`` over sentences, ``token_mean`` over the positions not skipped, ``sum`` or ``none``.
+        """
+        if reduction not in _REDUCTIONS:
+            raise ValueError(f"reduction is {reduction!r}; expected one of {', '.join(_REDUCTIONS)}")
+        if tags.is_floating_point():
+            raise ValueError(f"tags is {tags.dtype}; expected integers")
+        kept = self._kept(emissions, mask, tags)
+        gold = kept.gather(tags.long()).masked_fill(~kept.in_front, -1)
+        self._check_gold(gold, kept)
+        losses = -self._chain(emissions, kept).log_prob(gold)
+        if reduction == "mean":
+            return losses.sum() / max(len(losses), 1)
+        if reduction == "token_mean":
+            return losses.sum() / kept.lengths.sum().clamp(min=1)
+        return losses.sum() if reduction == "sum" else losses
+
+    def decode(self, emissions: Tensor, mask: Tensor | None = None) -> Tensor:
+        """The best ``tags[B,N]`` at the input's positions, with -100 at the skipped ones."""
+        kept = self._kept(emissions, mask)
+        return kept.scatter(self._chain(emissions, kept).argmax, SKIPPED)
+
+    def marginals(self, emissions: Tensor, mask: Tensor | None = None) -> Tensor:
+        """Each tag's probability, ``[B,N,C]`` at the input's positions, with 0 at the skipped ones."""
+        kept = self._kept(emissions, mask)
+        return kept.scatter(self._chain(emissions, kept).marginals, 0)
+
+    def _kept(self, emissions: Tensor, mask: Tensor | None, tags: Tensor | None = None) -> "_KeptPositions":
+        if emissions.dim() != 3 or emissions.shape[2] != len(self.labels):
+            raise ValueError(f"emissions has shape {list(emissions.shape)}; expected [B, N, {len(self.labels)}]")
+        shape = emissions.shape[:2]
+        for name, given in (("mask", mask), ("tags", tags)):
+            if given is not None and given.shape != shape:
+                raise ValueError(f"{name} has shape {list(given.shape)}; expected {list(shape)}, as emissions")
+        keep = emissions.new_ones(shape, dtype=torch.bool) if mask is None else mask.bool()
+        return _KeptPositions(keep if tags is None else keep & (tags.long() != SKIPPED))
+
+    def _chain(self, emissions: Tensor, kept: "_KeptPositions") -> LinearChain:
+        return LinearChain(
+            kept.gather(emissions),
+            self.transitions.masked_fill(~self.allowed, -torch.inf),
+            kept.lengths,
+            start=self.start.masked_fill(~self.allowed_start, -torch.inf),
+            end=self.end.masked_fill(~self.allowed_end, -torch.inf),
+            validate_args=False,  # lengths and tags are known to be in range, and checking again waits for the GPU
+        )
+
+    @torch.compiler.disable
+    def _check_gold(self, gold: Tensor, kept: "_KeptPositions") -> None:
+        tags = gold.clamp(0, len(self.labels) - 1)
+        place = torch.arange(gold.shape[1], device=gold.device)
+        out_of_range = tags != gold
+        bad_start = (place == 0) & ~self.allowed_start[tags]
+        bad_transition = (place > 0) & ~self.allowed[tags.roll(1, dims=1), tags]
+        bad_end = (place == kept.lengths[:, None] - 1) & ~self.allowed_end[tags]
+        faults = (out_of_range | bad_start | bad_transition | bad_end) & kept.in_front
+        if not faults.any():
+            return
+        sentence, word = faults.nonzero()[0].tolist()
+        position = int(kept.order[sentence, word])
+        where = f"tags[{sentence}, {position}] (sentence {sentence}, position {position})"
+        if out_of_range[sentence, word]:
+            expected = f"0 to {len(self.labels) - 1}, or {SKIPPED} to skip the position"
+            raise ValueError(f"{where} is {int(gold[sentence, word])}; expected {expected}")
+        if bad_transition[sentence, word]:
+            action = f"follow {self.labels[tags[sentence, word - 1]]}"
+        else:
+            action = "start a sentence" if bad_start[sentence, word] else "end a sentence"
+        raise ValueError(f"{where} is {self.labels[tags[sentence, word]]}, which may not {action} in {self!r}")
+
+
+class _KeptPositions:
+    """Moves the positions of a mask to the front of each sentence and back, without waiting for the device."""
+
+    def __init__(self, mask: Tensor) -> None:
+        self.mask = mask
+        self.lengths = mask.sum(dim=1)
+        self.order = (~mask).argsort(dim=1, stable=True)
+        self.in_front = length_mask(self.lengths, mask.shape[1])
+
+    def gather(self, values: Tensor) -> Tensor:
+        return values.gather(1, _spread(self.order, values))
+
+    def scatter(self, values: Tensor, fill: int) -> Tensor:
+        return values.scatter(1, _spread(self.order, values), values).masked_fill(_spread(~self.mask, values), fill)
+
+
+def _spread(positions: Tensor, values: Tensor) -> Tensor:
+    return positions if values.dim() == 2 else positions[..., None].expand_as(values)
+
+
+def _allowed_by(scheme: str | None, labels: list[str]) -> tuple[Tensor, Tensor, Tensor]:
+    """The transitions, first tags and last tags that a scheme allows."""
+    if scheme is None:
+        anywhere = torch.ones(len(labels), dtype=torch.bool)
+        return anywhere.outer(anywhere), anywhere, anywhere.clone()
+    return (
+        torch.tensor([[allows_transition(scheme, previous, label) for label in labels] for previous in labels]),
+        torch.tensor([allows_start(scheme, label) for label in labels]),
+        torch.tensor([allows_end(scheme, label) for label in labels]),
+    )
