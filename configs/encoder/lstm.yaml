@@ -1,0 +1,6 @@
+embedding_size: 128  # of a word's embedding, and of the vector read from its characters
+hidden_size: 256  # of each direction of each LSTM layer
+layers: 3
+dropout: 0.33
+word_dropout: 0.25  # how often a word is known by its characters alone
+language_model_weight: 0.0  # of a second loss, for predicting each word's neighbours

@@ -1,0 +1,41 @@
+# The settings of every experiment. `structnlp config` prints each key with the comment on its line.
+defaults:
+  - _self_
+  - experiment: ???
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+data:
+  name: null  # a corpus of `structnlp list`; with neither a name nor a training file, the sample in the package
+  train: null  # a file, which takes the place of the named corpus's
+  dev: null  # chooses the best epoch
+  test: null  # scored once, after training
+  dev_fraction: 0.05  # the share of the training sentences to hold out when there is no dev file
+  format: auto  # or conllu, conllx, columns, tagged
+  encoding: utf-8
+  label: null  # the column of the tags: upos, xpos, feats or a number from 1; by default UPOS, or the last column
+  batch_words: 800  # the size of a batch; padding counts, and so does the chart of a long sentence
+
+output: outputs/${now:%Y-%m-%d_%H-%M-%S}  # the folder that becomes the model
+overwrite: false  # whether to replace a model, or a different unfinished run, in that folder
+init: null  # the folder of a trained model to start from
+seed: 0
+
+trainer:  # any argument of Lightning's Trainer
+  accelerator: auto  # or cpu, gpu
+  devices: 1
+  precision: auto  # bf16-mixed on a CPU that has bfloat16 instructions, and otherwise 32-true
+  gradient_clip_val: 5.0
+  enable_progress_bar: true
+  enable_model_summary: false
+  num_sanity_val_steps: 0
+  logger: false  # metrics.csv is written in any case
+
+hydra:
+  # Hydra writes no folder of its own; a sweep's jobs are numbered subfolders of `output`.
+  output_subdir: null
+  run:
+    dir: .
+  sweep:
+    dir: ${output}
+    subdir: ${hydra.job.num}

@@ -1,0 +1,7 @@
+"""``python -m structnlp``."""
+
+import sys
+
+from structnlp.cli import main
+
+sys.exit(main())

@@ -1,0 +1,139 @@
+"""The ``structnlp`` command. Each sub-command imports what it needs, so that ``--help`` answers at once."""
+
+import argparse
+import json
+import logging
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import redirect_stdout
+from typing import TYPE_CHECKING, Any
+
+from structnlp.data import CORPORA, FORMATS, Sentence, read_sentences, write_sentences
+from structnlp.errors import InputError
+
+if TYPE_CHECKING:
+    from structnlp.tasks.model import Model
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and give its exit status. A fault that the user can put right is told in one line."""
+    options = _parse(sys.argv[1:] if arguments is None else arguments)
+    try:
+        options.command(options)
+    except BrokenPipeError:  # a reader such as `head` has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except (InputError, OSError) as error:
+        print(f"structnlp: {' '.join(map(str.strip, str(error).splitlines()))}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    return 0
+
+
+def _parse(arguments: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="structnlp", description="Train and run structured models of language.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def add(name: str, command: Any, description: str) -> argparse.ArgumentParser:
+        subparser = commands.add_parser(name, help=description, description=description)
+        subparser.set_defaults(command=command)
+        return subparser
+
+    add("list", _list, "name the experiments and the corpora")
+
+    config = add("config", _config, "print an experiment's settings as a YAML file to start from")
+    config.add_argument("experiment", metavar="EXPERIMENT")
+
+    train = add("train", _train, "train a model")
+    train.add_argument("target", metavar="EXPERIMENT|FILE.yaml")
+    train.add_argument(
+        "overrides", nargs="*", default=[], metavar="key=value", help="such as data=ud-ewt, data.train=FILE, output=DIR"
+    )
+    train.add_argument("-m", "--multirun", action="store_true", help="sweep over values given as key=a,b")
+
+    predict = add("predict", _predict, "annotate a file, in its own format")
+    evaluate = add("evaluate", _evaluate, "score a model on an annotated file, in percent")
+    for subparser in (predict, evaluate):
+        subparser.add_argument("model", metavar="MODEL", help="the output folder of train")
+        subparser.add_argument("--format", choices=["auto", *FORMATS], help="by default told from the file")
+        subparser.add_argument("--encoding", help="by default UTF-8")
+        subparser.add_argument("--label", help="the column of the tags; by default as in training")
+        subparser.add_argument("--device", default="cpu", help="such as cuda; by default cpu")
+    predict.add_argument("file", nargs="?", metavar="FILE", help="by default standard input")
+    predict.add_argument("-o", "--output", metavar="OUT", help="by default standard output")
+    predict.add_argument("--confidence", action="store_true", help="add the probability of each tag or head")
+    evaluate.add_argument("file", metavar="FILE")
+    evaluate.add_argument("--json", action="store_true", help="print one JSON object")
+    if arguments and arguments[0] in commands.choices:
+        # Only a parser without sub-commands lets flags stand between positional arguments.
+        return commands.choices[arguments[0]].parse_intermixed_args(arguments[1:])
+    return parser.parse_args(arguments)
+
+
+def _list(options: argparse.Namespace) -> None:
+    from structnlp.tasks.experiments.catalogue import experiments
+
+    print("Experiments")
+    for name, description in experiments().items():
+        print(f"  {name:<20}{description}")
+    print("\nCorpora, for data=NAME")
+    for name, corpus in CORPORA.items():
+        print(f"  {name:<20}{corpus.description} ({', '.join(corpus.tasks)})")
+
+
+def _config(options: argparse.Namespace) -> None:
+    from structnlp.tasks.experiments.catalogue import starter_file
+
+    print(starter_file(options.experiment), end="")
+
+
+def _train(options: argparse.Namespace) -> None:
+    from structnlp.tasks.experiments.launch import launch
+    from structnlp.tasks.training import train
+
+    def job(experiment: str, config: dict[str, Any]) -> None:
+        with redirect_stdout(sys.stderr):  # progress bars go with the messages, and leave the output to the scores
+            results = train(experiment, config)
+        for split, scores in results.items():
+            print(f"{split:<6}{_format_scores(scores)}")
+
+    _show_own_messages_only()
+    launch(options.target, options.overrides, options.multirun, job)
+
+
+def _show_own_messages_only() -> None:
+    """Lightning's notes and tips are about its own API, which the user of this command does not call."""
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("structnlp").setLevel(logging.INFO)
+    for name in ("pytorch_lightning", "lightning_fabric"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    warnings.filterwarnings("ignore", module="pytorch_lightning")
+
+
+def _predict(options: argparse.Namespace) -> None:
+    model, sentences = _model_and_input(options, with_gold=False)
+    write_sentences(model.annotate(sentences, options.confidence), options.output, options.encoding)
+
+
+def _evaluate(options: argparse.Namespace) -> None:
+    model, sentences = _model_and_input(options, with_gold=True)
+    scores = model.evaluate(sentences)
+    print(json.dumps(scores) if options.json else _format_scores(scores))
+
+
+def _model_and_input(options: argparse.Namespace, with_gold: bool) -> tuple["Model", Iterator[Sentence]]:
+    from structnlp.tasks.storage import load_with_blueprint
+
+    model, blueprint = load_with_blueprint(options.model, options.device)
+    label, gold = options.label or blueprint.label, model.gold if with_gold else None
+    return model, read_sentences(
+        options.file, options.format, options.encoding, label, gold=gold, max_words=model.max_words
+    )
+
+
+def _format_scores(scores: Mapping[str, float]) -> str:
+    return "  ".join(f"{name} {score:.2f}" for name, score in scores.items())

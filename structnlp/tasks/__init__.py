@@ -1,0 +1,1 @@
+"""Models for each task, with their training and storage."""

@@ -1,0 +1,1 @@
+"""The experiments in ``configs/``, and how a command line or a YAML file changes and starts them."""

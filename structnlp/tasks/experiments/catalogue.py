@@ -1,0 +1,85 @@
+"""The packaged experiments: their names, their default settings, and those settings as a file to edit."""
+
+import difflib
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, cast
+
+import hydra
+from omegaconf import DictConfig, OmegaConf
+
+from structnlp.errors import InputError
+
+_PACKAGE = Path(__file__).resolve().parents[2]
+CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+ROOT_CONFIG = "train"
+HYDRA_VERSION = "1.3"
+
+_SETTING = re.compile(r"(?P<indent> *)(?P<key>\w+):.*?(?:  # (?P<comment>.*))?")
+
+
+def experiments() -> dict[str, str]:
+    """Each experiment's name and description, which is the second line of its file."""
+    folder = CONFIGS / "experiment"
+    return {
+        path.relative_to(folder).with_suffix("").as_posix(): path.read_text("utf-8").splitlines()[1].removeprefix("# ")
+        for path in sorted(folder.rglob("*.yaml"))
+    }
+
+
+def suggestion(typed: str, choices: Iterable[str], otherwise: str) -> str:
+    close = difflib.get_close_matches(typed, list(choices), n=1)
+    return f"did you mean {close[0]}?" if close else otherwise
+
+
+def default_settings(experiment: str) -> dict[str, Any]:
+    settings = cast(dict[str, Any], OmegaConf.to_container(_compose(experiment)))
+    del settings["hydra"]
+    return settings
+
+
+def starter_file(experiment: str) -> str:
+    """The default settings as YAML, each with the comment that it has in the packaged files."""
+    settings = default_settings(experiment)
+    del settings["learner"]["_target_"]
+    comments = _comments(experiment)
+    lines = [
+        f"# {experiments()[experiment]}.",
+        "# Run with `structnlp train FILE.yaml`. Only `experiment` is required. Paths are relative to this file.",
+        f"experiment: {experiment}",
+    ]
+    for key, setting in _settings_in(OmegaConf.to_yaml(settings), ""):
+        gap = "\n" if setting[0].endswith(":") or key == "output" else ""
+        lines.append(gap + setting[0] + (f"  # {comments[key]}" if key in comments else ""))
+    return "\n".join(lines) + "\n"
+
+
+def _compose(experiment: str) -> DictConfig:
+    names = experiments()
+    if experiment not in names:
+        hint = suggestion(experiment, names, f"expected one of {', '.join(names)}")
+        raise InputError(f"no experiment is named {experiment!r}; {hint}")
+    with hydra.initialize_config_dir(str(CONFIGS), version_base=HYDRA_VERSION):
+        return hydra.compose(ROOT_CONFIG, [f"experiment={experiment}"], return_hydra_config=True)
+
+
+def _comments(experiment: str) -> dict[str, str]:
+    prefixes = {ROOT_CONFIG: ""}
+    for group, choice in _compose(experiment).hydra.runtime.choices.items():
+        if (CONFIGS / group).is_dir():
+            prefixes[f"{group}/{choice}"] = "" if group == "experiment" else f"{group}."
+    return {
+        key: setting["comment"]
+        for name, prefix in prefixes.items()
+        for key, setting in _settings_in((CONFIGS / f"{name}.yaml").read_text("utf-8"), prefix)
+        if setting["comment"]
+    }
+
+
+def _settings_in(yaml: str, prefix: str) -> Iterator[tuple[str, re.Match[str]]]:
+    """Each ``key: value`` line and its dotted key. YAML parsers drop comments, so the lines are matched as text."""
+    path: list[str] = []
+    for setting in filter(None, map(_SETTING.fullmatch, yaml.splitlines())):
+        path[len(setting["indent"]) // 2 :] = [setting["key"]]
+        yield prefix + ".".join(path), setting

@@ -1,0 +1,77 @@
+"""What a user typed, or wrote in a YAML file, as overrides in Hydra's grammar."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import yaml
+from hydra.core.override_parser.types import Quote, QuotedString
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from structnlp.errors import InputError
+from structnlp.tasks.experiments.settings import flatten
+
+DATA_FILES = ("data.train", "data.dev", "data.test")
+PATHS = (*DATA_FILES, "output", "init", "trainer.default_root_dir")
+
+
+def read_request(target: str, arguments: list[str], sweep: bool) -> tuple[str, dict[str, str]]:
+    """The experiment that ``target`` is or names, and each override's value by its key. Arguments win over a file."""
+    experiment, from_file = (
+        _read_file(Path(target).expanduser()) if target.endswith((".yaml", ".yml")) else (target, {})
+    )
+    typed = dict(_read_argument(argument, sweep) for argument in arguments)
+    if "data.name" in typed:
+        from_file = {key: value for key, value in from_file.items() if key not in DATA_FILES}
+    return experiment, from_file | typed
+
+
+def _read_argument(argument: str, sweep: bool) -> tuple[str, str]:
+    key, equals, value = argument.partition("=")
+    if not key or not equals:
+        raise InputError(f"expected key=value, found {argument!r}")
+    key = _full_key(key.lstrip("+"))
+    is_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
+    if key not in (*PATHS, "data.name") or value == "null" or is_quoted:
+        return key, value
+    if not value:
+        raise InputError(f"{key} is empty")
+    is_swept = sweep and key != "output" and not os.path.exists(os.path.expanduser(value))
+    return key, ",".join(_literal(os.path.expanduser(path)) for path in (value.split(",") if is_swept else [value]))
+
+
+def _read_file(path: Path) -> tuple[str, dict[str, str]]:
+    try:
+        settings = OmegaConf.to_container(OmegaConf.load(path))
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else None
+        raise InputError(f"not valid YAML: {error.problem}", path, line) from error
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror or error}", path) from error
+    except (yaml.YAMLError, OmegaConfBaseException, UnicodeError) as error:
+        raise InputError(f"not valid YAML: {error}", path) from error
+    if not isinstance(settings, dict) or not isinstance(settings.get("experiment"), str):
+        raise InputError("expected a line such as `experiment: dependency/neural`; `structnlp list` names them", path)
+    experiment = settings.pop("experiment")
+    overrides = {}
+    for key, value in flatten(settings).items():
+        if key in PATHS and type(value) in (str, int) and not str(value).startswith("${"):
+            value = str(path.parent / os.path.expanduser(str(value)))
+        overrides[_full_key(key)] = _literal(value)
+    return experiment, overrides
+
+
+def _full_key(key: str) -> str:
+    return "data.name" if key == "data" else key
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, str):
+        return QuotedString(value, Quote.single).with_quotes()
+    if isinstance(value, list):
+        return f"[{','.join(map(_literal, value))}]"
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{_literal(item)}" for key, item in value.items()) + "}"
+    return json.dumps(value)

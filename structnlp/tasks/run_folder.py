@@ -1,0 +1,76 @@
+"""The ``output`` folder while a run is in progress: who may write to it, and what a run resumes from."""
+
+import io
+import json
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock, Timeout
+from pytorch_lightning.plugins.io import TorchCheckpointIO
+
+from structnlp.data import open_output
+from structnlp.errors import InputError
+from structnlp.tasks.storage import MANIFEST
+
+
+class RunFolder:
+    """A run keeps its checkpoint in a subfolder, so a model that it is to replace stays usable until the end."""
+
+    def __init__(self, path: Path, overwrite: bool) -> None:
+        self.path, self.overwrite = path, overwrite
+        self.metrics = path / "metrics.csv"
+        self._unfinished = path / "unfinished-run"
+        self.checkpoint = self._unfinished / "checkpoint.ckpt"
+        self._identity = self._unfinished / "config.json"
+        self._refuse_finished()
+
+    @contextmanager
+    def claim(self, identity: Mapping[str, Any]) -> Iterator[None]:
+        """Hold the folder for the run with these settings. Any checkpoint left inside is one that it can resume."""
+        try:
+            self._unfinished.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(self._unfinished / "lock").acquire(blocking=False)
+        except Timeout as error:
+            raise InputError("another run is training into this folder", self.path) from error
+        except OSError as error:
+            raise InputError(f"cannot be the output folder: {error.strerror}", self.path) from error
+        with lock:
+            self._refuse_finished()  # again: another run may have ended while this one read its data
+            self._discard_other_run(identity)
+            with open_output(self._identity) as stream:
+                json.dump(identity, stream, indent=2)
+            yield
+        shutil.rmtree(self._unfinished)
+
+    def _refuse_finished(self) -> None:
+        if self.overwrite:
+            return
+        if (self.path / MANIFEST).exists():
+            raise InputError("holds a finished model; add overwrite=true to replace it", self.path)
+        if self.metrics.exists() and not self._unfinished.exists():
+            raise InputError("exists, and training would replace it; add overwrite=true to allow that", self.metrics)
+
+    def _discard_other_run(self, identity: Mapping[str, Any]) -> None:
+        if not self.checkpoint.exists():
+            return
+        earlier = json.loads(self._identity.read_bytes())
+        changed = [key for key in {**earlier, **identity} if earlier.get(key) != identity.get(key)]
+        if changed and not self.overwrite:
+            cause = f"holds an unfinished run that differs in {', '.join(changed)}"
+            raise InputError(f"{cause}; repeat its command to resume it, or add overwrite=true", self.path)
+        if changed:
+            self.checkpoint.unlink()
+
+
+class WholeCheckpoints(TorchCheckpointIO):
+    """Replaces a checkpoint in one step. Lightning's own writer copies it from the temporary folder's file system."""
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None) -> None:
+        contents = io.BytesIO()
+        torch.save(checkpoint, contents)
+        with open_output(path) as stream:
+            stream.buffer.write(contents.getbuffer())

@@ -1,0 +1,62 @@
+"""The sentences that a run's ``data`` settings name."""
+
+import hashlib
+import random
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from structnlp.data import Sentence, locate_corpus, read_sentences
+from structnlp.errors import InputError
+from structnlp.tasks.model import Model
+
+_SAMPLE = "sample"
+
+
+class Dataset(NamedTuple):
+    train: list[Sentence]
+    dev: list[Sentence]
+    test: list[Sentence]  # may be empty
+
+    def fingerprint(self) -> str:
+        """Changes with any word or annotation that training depends on."""
+        return hashlib.sha256(repr((self.train, self.dev)).encode()).hexdigest()
+
+
+def read_dataset(data: Mapping[str, Any], model: type[Model]) -> Dataset:
+    """Read every split now, so that a fault in the test file does not wait for the end of training."""
+    train, dev, test = (
+        list(
+            read_sentences(
+                path, data["format"], data["encoding"], data["label"], gold=model.gold, max_words=model.max_words
+            )
+        )
+        if path
+        else []
+        for path in _paths(data)
+    )
+    return Dataset(train, dev, test) if dev else Dataset(*_hold_out(train, data["dev_fraction"]), test)
+
+
+def _paths(data: Mapping[str, Any]) -> list[Path | None]:
+    """Each split's own file if it has one, or else the named corpus's."""
+    own = [data[split] and Path(data[split]).expanduser() for split in Dataset._fields]
+    if data["name"] is None and own[0]:
+        return own
+    if data["name"] is None and any(own):
+        raise InputError("data.dev or data.test is given, but neither data.train nor a corpus name")
+    return [path or named for path, named in zip(own, locate_corpus(data["name"] or _SAMPLE), strict=True)]
+
+
+def _hold_out(sentences: list[Sentence], fraction: float) -> tuple[list[Sentence], list[Sentence]]:
+    if not 0 < fraction < 1:
+        raise InputError(f"data.dev_fraction is {fraction}; with no data.dev, expected more than 0 and less than 1")
+    if len(sentences) < 2:
+        raise sentences[0].error("one sentence cannot be split into training and dev sets; give data.dev")
+    count = min(max(round(fraction * len(sentences)), 1), len(sentences) - 1)
+    # Not the run's seed: runs that differ only in it are then compared on the same sentences.
+    held = set(random.Random(0).sample(range(len(sentences)), count))
+    return (
+        [sentence for index, sentence in enumerate(sentences) if index not in held],
+        [sentence for index, sentence in enumerate(sentences) if index in held],
+    )

@@ -1,0 +1,112 @@
+"""A model as a folder: ``model.json``, vocabularies in JSON, and weights in safetensors.
+
+``model.json`` names the other files and is replaced last, in one step. Their names end in a hash of the weights, so
+whenever saving is cut short the folder holds either the old model or the new one, whole.
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+
+from structnlp.data import Vocabulary, open_output
+from structnlp.data.files import FilePath
+from structnlp.errors import InputError
+from structnlp.tasks.blueprint import MODELS, Blueprint
+from structnlp.tasks.model import Model
+
+FORMAT_VERSION = 1
+MANIFEST = "model.json"
+_PART = re.compile(r"weights-[0-9a-f]{12}\.safetensors|vocabulary-\w+-[0-9a-f]{12}\.json")
+
+
+def save(folder: Path, blueprint: Blueprint, model: Model, notes: Mapping[str, Any]) -> None:
+    """Make ``folder`` the model. ``notes`` go into ``model.json`` for people to read."""
+    weights = safetensors.torch.save({name: value.contiguous() for name, value in model.state_dict().items()})
+    digest = hashlib.sha256(weights).hexdigest()
+    weights_file = f"weights-{digest[:12]}.safetensors"
+    vocabulary_files = {name: f"vocabulary-{name}-{digest[:12]}.json" for name in blueprint.vocabularies}
+    with open_output(folder / weights_file) as stream:
+        stream.buffer.write(weights)
+    for name, vocabulary in blueprint.vocabularies.items():
+        vocabulary.save(folder / vocabulary_files[name])
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        "experiment": blueprint.experiment,
+        "settings": blueprint.settings,
+        "label": blueprint.label,
+        "vocabularies": vocabulary_files,
+        "weights": weights_file,
+        "weights_sha256": digest,
+        **notes,
+    }
+    with open_output(folder / MANIFEST) as stream:
+        stream.write(json.dumps(manifest, ensure_ascii=False, indent=2) + "\n")
+    for path in folder.iterdir():
+        if _PART.fullmatch(path.name) and path.name not in (weights_file, *vocabulary_files.values()):
+            path.unlink()
+
+
+def load(folder: FilePath, device: str | torch.device = "cpu") -> Model:
+    """The model that ``structnlp train`` left in ``folder``, ready to ``predict``. No code in the folder is run."""
+    return load_with_blueprint(folder, device)[0]
+
+
+def load_with_blueprint(folder: FilePath, device: str | torch.device = "cpu") -> tuple[Model, Blueprint]:
+    folder = Path(folder).expanduser()
+    manifest = _read_manifest(folder)
+    try:
+        vocabularies = {name: Vocabulary.load(_part(folder, file)) for name, file in manifest["vocabularies"].items()}
+        blueprint = Blueprint(manifest["experiment"], manifest["settings"], vocabularies, manifest["label"])
+        weights = _read_weights(_part(folder, manifest["weights"]), manifest["weights_sha256"])
+        with torch.random.fork_rng(devices=[]):  # fresh weights are drawn, which must not disturb the caller's seed
+            model = blueprint.build()
+        model.load_state_dict(weights)
+    except InputError:
+        raise
+    except (AttributeError, KeyError, TypeError, ValueError, RuntimeError, safetensors.SafetensorError) as error:
+        raise InputError(f"does not describe the model in its folder: {error!r:.300}", folder / MANIFEST) from error
+    try:
+        return model.to(device).eval(), blueprint
+    except (AssertionError, RuntimeError) as error:  # a build of torch without CUDA asserts
+        raise InputError(f"device {str(device)!r} cannot be used: {error}") from error
+
+
+def _read_manifest(folder: Path) -> dict[str, Any]:
+    path = folder / MANIFEST
+    if not folder.is_dir():
+        raise InputError("no such folder; expected the output folder of structnlp train", folder)
+    if not path.is_file():
+        raise InputError(f"holds no finished model: {MANIFEST} is missing", folder)
+    try:
+        manifest = json.loads(path.read_bytes())
+        version, experiment = manifest["format_version"], str(manifest["experiment"])
+    except (OSError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"cannot be read as the description of a model: {error!r}", path) from error
+    if version != FORMAT_VERSION:
+        cause = f"has format version {version!r}, and this structnlp reads version {FORMAT_VERSION}; upgrade structnlp"
+        raise InputError(cause, path)
+    if experiment not in MODELS:
+        raise InputError(f"the experiment is {experiment!r}; expected one of {', '.join(MODELS)}", path)
+    return manifest
+
+
+def _part(folder: Path, name: str) -> Path:
+    if not _PART.fullmatch(name):
+        raise InputError(f"{name!r} is not the name of a model's file", folder / MANIFEST)
+    return folder / name
+
+
+def _read_weights(path: Path, digest: str) -> dict[str, torch.Tensor]:
+    try:
+        weights = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}", path) from error
+    if hashlib.sha256(weights).hexdigest() != digest:
+        raise InputError(f"is truncated or damaged: its hash is not the one in {MANIFEST}", path)
+    return safetensors.torch.load(weights)

@@ -1,0 +1,63 @@
+"""Lightning's trainer and its batches, set up from a run's ``trainer`` settings."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+from hydra.errors import InstantiationException
+from hydra.utils import instantiate
+from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.callbacks import ModelCheckpoint, TQDMProgressBar
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
+
+from structnlp.data import BatchPlan, Sentence
+from structnlp.errors import InputError
+from structnlp.tasks.run_folder import RunFolder, WholeCheckpoints
+
+
+class Batches:
+    """A plan's batches as lists of sentences, shuffled for the epoch that ``epoch`` reports if it is given."""
+
+    def __init__(self, sentences: Sequence[Sentence], plan: BatchPlan, epoch: Callable[[], int] | None = None) -> None:
+        self._sentences, self._plan, self._epoch = sentences, plan, epoch
+
+    def __len__(self) -> int:
+        return len(self._plan)
+
+    def __iter__(self) -> Iterator[list[Sentence]]:
+        # A generator reads the epoch at its first batch, by when Lightning has restored a resumed run's count.
+        for batch in self._plan.shuffled(self._epoch()) if self._epoch else self._plan.in_order():
+            yield [self._sentences[index] for index in batch]
+
+
+def build_trainer(settings: Mapping[str, Any], folder: RunFolder, history: Callback) -> Trainer:
+    """``settings`` are the arguments of ``Trainer``; one with a ``_target_``, such as a logger, is built by Hydra."""
+    try:
+        arguments = {"default_root_dir": folder.path, **instantiate(dict(settings), _convert_="all")}
+        if arguments["precision"] == "auto":
+            arguments["precision"] = _fastest_precision(arguments["accelerator"])
+        callbacks = [history, *_listed(arguments.pop("callbacks", None))]
+        if arguments.get("enable_progress_bar", True):
+            callbacks.append(TQDMProgressBar(refresh_rate=10))
+        if arguments.get("enable_checkpointing", True):
+            directory, name = folder.checkpoint.parent, folder.checkpoint.stem
+            callbacks.append(
+                ModelCheckpoint(directory, name, save_on_train_epoch_end=True, enable_version_counter=False)
+            )
+        plugins = [WholeCheckpoints(), *_listed(arguments.pop("plugins", None))]
+        trainer = Trainer(**arguments, callbacks=callbacks, plugins=plugins)
+    except (InstantiationException, MisconfigurationException, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(f"the trainer settings are refused: {error}") from error
+    if trainer.world_size > 1:
+        raise InputError(f"the trainer settings ask for {trainer.world_size} processes; training runs on one device")
+    return trainer
+
+
+def _fastest_precision(accelerator: str) -> str:
+    """Mixed bfloat16 on a CPU with instructions for it, where it is about twice as fast; elsewhere float32."""
+    on_cpu = accelerator == "cpu" or (accelerator == "auto" and not torch.accelerator.is_available())
+    return "bf16-mixed" if on_cpu and torch.cpu.get_capabilities().get("avx512_bf16") else "32-true"
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value] if value else []
