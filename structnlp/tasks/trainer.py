@@ -1,6 +1,8 @@
 """Lightning's trainer and its batches, set up from a run's ``trainer`` settings."""
 
+import signal
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -8,11 +10,13 @@ from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.callbacks import ModelCheckpoint, TQDMProgressBar
-from pytorch_lightning.utilities.exceptions import MisconfigurationException
+from pytorch_lightning.utilities.exceptions import MisconfigurationException, SIGTERMException
 
 from structnlp.data import BatchPlan, Sentence
 from structnlp.errors import InputError
 from structnlp.tasks.run_folder import RunFolder, WholeCheckpoints
+
+_REFUSED = "the trainer settings are refused"
 
 
 class Batches:
@@ -47,10 +51,23 @@ def build_trainer(settings: Mapping[str, Any], folder: RunFolder, history: Callb
         plugins = [WholeCheckpoints(), *_listed(arguments.pop("plugins", None))]
         trainer = Trainer(**arguments, callbacks=callbacks, plugins=plugins)
     except (InstantiationException, MisconfigurationException, RuntimeError, TypeError, ValueError) as error:
-        raise InputError(f"the trainer settings are refused: {error}") from error
+        raise InputError(f"{_REFUSED}: {error}") from error
     if trainer.world_size > 1:
         raise InputError(f"the trainer settings ask for {trainer.world_size} processes; training runs on one device")
     return trainer
+
+
+@contextmanager
+def usual_failures() -> Iterator[None]:
+    """Lightning turns Ctrl-C into exit status 1 and SIGTERM into status 0, which a script would take for success."""
+    try:
+        yield
+    except SIGTERMException:
+        raise SystemExit(128 + signal.SIGTERM) from None
+    except SystemExit as error:
+        raise error.__context__ if isinstance(error.__context__, KeyboardInterrupt) else error from None
+    except MisconfigurationException as error:  # some settings are checked only once training starts
+        raise InputError(f"{_REFUSED}: {error}") from error
 
 
 def _fastest_precision(accelerator: str) -> str:

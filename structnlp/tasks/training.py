@@ -17,7 +17,7 @@ from structnlp.tasks.experiments.settings import flatten
 from structnlp.tasks.model import Model
 from structnlp.tasks.run_folder import RunFolder
 from structnlp.tasks.splits import Dataset, read_dataset
-from structnlp.tasks.trainer import Batches, build_trainer
+from structnlp.tasks.trainer import Batches, build_trainer, usual_failures
 from structnlp.tasks.warm_start import warm_start
 
 _log = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ def train(experiment: str, config: Mapping[str, Any]) -> dict[str, dict[str, flo
     train_batches = Batches(dataset.train, plan(dataset.train), lambda: trainer.current_epoch)
     dev_batches = Batches(dataset.dev, plan(dataset.dev))
     identity = {key: value for key, value in flatten(config).items() if key not in _INCIDENTAL}
-    with folder.claim({"experiment": experiment, "the sentences": dataset.fingerprint(), **identity}):
+    with folder.claim({"experiment": experiment, "the sentences": dataset.fingerprint(), **identity}), usual_failures():
         checkpoint = folder.checkpoint if folder.checkpoint.exists() else None
         action = "Resuming" if checkpoint else "Training"
         sizes = f"{len(dataset.train):,} training and {len(dataset.dev):,} dev sentences"

@@ -1,24 +1,26 @@
 """Refuse a mistyped key or a value of the wrong kind before any work is done."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping
 from inspect import signature
 from typing import Any
+
+from pytorch_lightning import Trainer
 
 from structnlp.errors import InputError
 from structnlp.tasks.experiments.catalogue import CONFIGS, suggestion
 from structnlp.tasks.experiments.overrides import PATHS
 from structnlp.tasks.experiments.settings import flatten
 
+_TRAINER_TYPES = {f"trainer.{name}": str(type_.annotation) for name, type_ in signature(Trainer).parameters.items()}
+
 
 def check_keys(keys: Iterable[str], defaults: Mapping[str, Any]) -> None:
-    from pytorch_lightning import Trainer
-
     groups = [path.name for path in CONFIGS.iterdir() if path.is_dir() and path.name != "experiment"]
-    trainer_keys = [f"trainer.{name}" for name in signature(Trainer).parameters]
-    known = {*flatten(defaults), *groups, *trainer_keys}
+    known = {*flatten(defaults), *groups, *_TRAINER_TYPES}
     for key in keys:
-        is_in_trainer_argument = ".".join(key.split(".")[:2]) in trainer_keys  # such as trainer.logger._target_
+        is_in_trainer_argument = ".".join(key.split(".")[:2]) in _TRAINER_TYPES  # such as trainer.logger._target_
         if key not in known and not is_in_trainer_argument and not key.startswith(("hydra.", "hydra/")):
             same_name = [name for name in sorted(known) if name.endswith(f".{key}")]
             hint = suggestion(key, known, "`structnlp config` prints the keys")
@@ -26,8 +28,11 @@ def check_keys(keys: Iterable[str], defaults: Mapping[str, Any]) -> None:
 
 
 def check_values(config: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:
-    """Each value must be of its default's kind. Lightning checks its own arguments."""
+    """Each value must be of its default's kind. Lightning checks the ranges of its own arguments."""
     values = flatten(config)
+    for key, annotation in _TRAINER_TYPES.items():
+        if isinstance(values.get(key), str) and not re.search("str|Literal", annotation):
+            raise InputError(f"{key} is {values[key]!r}; expected {annotation.replace('typing.', '')}")
     for key, default in flatten(defaults).items():
         value: Any = values.get(key)
         if key.startswith("trainer.") or (value is None and default is None):

@@ -1,0 +1,176 @@
+import csv
+import json
+import signal
+from pathlib import Path
+
+import pytest
+import torch
+from filelock import FileLock
+
+import structnlp as sn
+from structnlp.data import Sentence, read_sentences, write_sentences
+from structnlp.learners.likelihood import LikelihoodLearner
+from structnlp.schemes import convert_tags
+from structnlp.tasks.dependency.neural import projectivize
+
+TAGGER, PARSER = "tagging/neural", "dependency/neural"
+FIT = ["trainer.max_epochs=40", "learner.lr=0.02", "encoder.dropout=0", "trainer.check_val_every_n_epoch=40"]
+
+
+def manifest(folder):
+    return json.loads(Path(folder, "model.json").read_text())
+
+
+def metrics(folder):
+    return list(csv.DictReader(Path(folder, "metrics.csv").read_text().splitlines()))
+
+
+@pytest.fixture
+def train_until(train, monkeypatch):
+    """Trains until Ctrl-C is pressed at a given step."""
+
+    def run(step, *arguments):
+        training_step = LikelihoodLearner.training_step
+
+        def interrupted(self, batch):
+            if self.global_step == step:
+                raise KeyboardInterrupt
+            return training_step(self, batch)
+
+        with monkeypatch.context() as patch:
+            patch.setattr("signal.signal", lambda *_: None)  # or Lightning leaves this process deaf to Ctrl-C
+            patch.setattr(LikelihoodLearner, "training_step", interrupted)
+            assert train(*arguments).status == 130
+
+    return run
+
+
+def test_the_stored_weights_are_those_of_the_best_epoch(train, tmp_path):
+    # The dev file contradicts the training file, so the scores fall as the model learns.
+    Path("train.txt").write_text("a/X b/Y\n" * 3 + "c/X c/X\n" * 9)
+    Path("dev.txt").write_text("a/X b/X\n")
+    overrides = ["data.train=train.txt", "data.dev=dev.txt", "trainer.max_epochs=25", "learner.lr=0.01"]
+    assert train(TAGGER, *overrides, "output=model").status == 0
+    accuracies = [float(row["dev_accuracy"]) for row in metrics("model")]
+    assert len(accuracies) == 25 and accuracies[-1] < max(accuracies)
+    assert sn.load("model").evaluate(read_sentences("dev.txt")) == {"accuracy": max(accuracies)}
+
+
+def test_a_resumed_run_equals_an_unbroken_one(train, train_until, monkeypatch):
+    run = [PARSER, "trainer.max_epochs=4"]
+    train(*run, "output=unbroken")
+    epoch = int(metrics("unbroken")[0]["step"])
+    train_until(2 * epoch + 1, *run, "output=resumed")
+    assert not Path("resumed/model.json").exists()
+
+    train_until(2 * epoch, *run, "output=resumed")
+    monkeypatch.setattr(LikelihoodLearner, "on_train_start", lambda self: starts.append(self.global_step))
+    starts = []
+    assert train(*run, "output=resumed").status == 0
+
+    assert starts == [2 * epoch]
+    assert manifest("resumed")["weights_sha256"] == manifest("unbroken")["weights_sha256"]
+    assert metrics("resumed") == metrics("unbroken")
+    assert not Path("resumed/unfinished-run").exists()
+
+
+def test_sigterm_is_not_reported_as_success(train, monkeypatch):
+    monkeypatch.setattr(LikelihoodLearner, "on_train_start", lambda self: signal.raise_signal(signal.SIGTERM))
+    with pytest.raises(SystemExit, match="143"):
+        train(TAGGER, "output=model")
+    assert not Path("model/model.json").exists()
+
+
+def test_an_unfinished_run_is_not_lost_to_a_different_one(train, train_until, sample):
+    Path("train.conllu").write_text(sample.train.read_text())
+    run = [TAGGER, "data.train=train.conllu", "trainer.max_epochs=2", "output=model"]
+    train_until(5, *run)
+    assert "differs in seed" in train(*run, "seed=1").refusal()
+    Path("train.conllu").write_text(sample.dev.read_text())
+    assert "differs in the sentences" in train(*run).refusal()
+    assert train(*run, "overwrite=true").status == 0
+
+
+def test_a_finished_model_is_replaced_only_on_request_and_only_at_the_end(train, train_until):
+    train(TAGGER, "output=model")
+    first = manifest("model")
+    Path("model/notes.txt").write_text("mine")
+    assert "overwrite=true" in train(TAGGER, "output=model", "seed=1").refusal()
+    train_until(1, TAGGER, "output=model", "seed=1", "overwrite=true")
+    assert manifest("model") == first and sn.load("model").predict([["dog"]])
+
+    assert train(TAGGER, "output=model", "seed=1", "overwrite=true").status == 0
+    assert [path.name for path in Path("model").glob("*.safetensors")] == [manifest("model")["weights"]]
+    assert manifest("model")["weights"] != first["weights"]
+    assert Path("model/notes.txt").read_text() == "mine"
+
+
+def test_folders_that_cannot_be_the_output_are_refused(train):
+    Path("metrics.csv").write_text("mine")
+    assert "metrics.csv: exists" in train(TAGGER, "output=.").refusal()
+    assert "cannot be the output folder" in train(TAGGER, "output=metrics.csv").refusal()
+    assert Path("metrics.csv").read_text() == "mine"
+    with FileLock("busy/unfinished-run/lock"):
+        assert "another run" in train(TAGGER, "output=busy").refusal()
+
+
+def test_a_run_that_stops_within_an_epoch_is_scored_there(train):
+    train(TAGGER, "trainer.max_epochs=9", "trainer.max_steps=6", "output=model")
+    assert [(row["epoch"], row["step"]) for row in metrics("model")] == [("1", "4"), ("2", "6")]
+
+
+def test_dev_sentences_are_held_out_of_training(train):
+    Path("train.txt").write_text("".join(f"w{number}/X w{number}/Y\n" for number in range(20)))
+    train(TAGGER, "data.train=train.txt", "data.dev_fraction=0.25", "output=model")
+    assert len(sn.load("model").encoder.words) == 1 + 15
+    assert "data.dev_fraction is 0" in train(TAGGER, "data.train=train.txt", "data.dev_fraction=0").refusal()
+
+
+def test_init_keeps_the_weights_and_makes_room_for_new_words_and_labels(command, chunker_folder):
+    Path("new.txt").write_text("zebra B-ANIMAL\nzebra I-ANIMAL\n\n" * 2)
+    overrides = ["data.train=new.txt", "trainer.max_epochs=1", "learner.lr=0", f"init={chunker_folder}"]
+    assert command("train", TAGGER, *overrides, "output=model").status == 0
+    old, new = sn.load(chunker_folder), sn.load("model")
+    assert "B-ANIMAL" in new.tags and "zebra" in new.encoder.words
+    torch.testing.assert_close(new.encoder([["The", "dog"]]).states, old.encoder([["The", "dog"]]).states)
+    assert torch.equal(new.emissions.weight[: len(old.tags)], old.emissions.weight)
+    assert "init is a tagging/neural model" in command("train", PARSER, f"init={chunker_folder}").refusal()
+
+
+def test_projectivizing_keeps_most_arcs():
+    heads = torch.tensor([[3, 0, 2, 1], [2, 0, 2, -1]])  # in the first, 3 -> 1 and 1 -> 4 cross the root's arc
+    lengths = torch.tensor([4, 3])
+    projective = projectivize(heads, lengths, single_root=True)
+    assert (projective == heads).sum(dim=1).tolist() == [2, 4]
+    assert sn.DependencyTree(torch.zeros(2, 5, 5), lengths).log_prob(projective).isfinite().all()
+
+
+@pytest.mark.parametrize(("heads", "file", "uas"), [([2, 0, 1, 2], "t.conllu", 75), ([0, 1, 0, 3], "t.conllx", 100)])
+def test_crossing_arcs_and_several_roots_are_trained_on(train, heads, file, uas):
+    write_sentences([Sentence(list("abcd"), ["X"] * 4, heads, ["dep"] * 4)] * 4, file)
+    assert train(PARSER, f"data.train={file}", *FIT, "output=model").status == 0
+    assert manifest("model")["scores"]["dev"]["uas"] == uas
+    assert float(metrics("model")[0]["train_loss"]) > 0
+
+
+@pytest.mark.parametrize("scheme", ["IOB1", "IOB2", "BIOES", "BILOU"])
+def test_a_tiny_corpus_is_fitted_exactly_in_its_own_scheme(train, scheme):
+    tags = convert_tags(["B-X", "I-X", "B-X", "O", "B-Y"], scheme)
+    if scheme == "BILOU":
+        tags = [tag.replace("E-", "L-").replace("S-", "U-") for tag in tags]
+    write_sentences([Sentence(list("abcde"), tags)] * 4, "train.txt")
+    train(TAGGER, "data.train=train.txt", *FIT, "output=model")
+    assert sn.load("model").predict([list("abcde")]) == [{"words": list("abcde"), "tags": tags}]
+
+
+def test_a_model_answers_in_the_column_that_it_learnt(train, command):
+    rows = "1\ta\t_\tKEPT\t{}\t_\t_\t_\t_\t_\n\n"
+    Path("train.conllu").write_text(rows.format("XPOS") * 2)
+    Path("in.conllu").write_text(rows.format("_"))
+    train(TAGGER, "data.train=train.conllu", "data.label=xpos", "output=model")
+    assert command("predict", "model", "in.conllu").out == rows.format("XPOS")
+
+
+def test_a_diverging_run_stops_and_stores_nothing(train):
+    assert "try a lower learner.lr" in train(TAGGER, "learner.lr=1e30", "output=model").refusal()
+    assert not Path("model/model.json").exists()
