@@ -1,8 +1,8 @@
 """Time structnlp beside every installed peer: torch-struct, SuPar, pytorch-crf and SynJax.
 
 "train" is log Z and its gradients, from building the distribution on; "argmax" is the best structure. Scores are
-float32 and times are medians. Peers get their inputs in their own layout, untimed, and must agree with structnlp
-before they are timed. The exit status is 1 if one does not.
+float32 and times are medians. Peers get their inputs in their own layout, untimed. Answers are compared before
+timing: a peer that disagrees with structnlp is marked, and the exit status is 1 if on some row all peers do.
 """
 
 import argparse
@@ -84,7 +84,7 @@ def main(arguments: list[str] | None = None) -> int:
     if STARTUP in options.cases:
         results[STARTUP] = measure_startup(options.device)
         record(report.format_startup(results[STARTUP]))
-    return any(entry["status"] == "disagrees" for row in results["rows"] for entry in row["measurements"])
+    return int(any(row["speedup_counting_wrong_answers"] and not row["speedup"] for row in results["rows"]))
 
 
 if __name__ == "__main__":

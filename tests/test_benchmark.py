@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 import benchmark
-from benchmarking import contenders
+from benchmarking import contenders, report
 from benchmarking.cases import CASES, JOBS, Case, Problem
 from benchmarking.comparison import Limits, compare
 
@@ -53,9 +53,12 @@ def crash():
         (lambda entry: replace(entry, run=crash), "failed"),
     ],
 )
-def test_a_faulty_peer_is_reported_and_not_timed(job, spoil, status):
+def test_a_faulty_peer_is_reported_and_never_the_fastest(job, spoil, status):
     ours = contenders.load(contenders.OURS)
     peer = SimpleNamespace(entries=lambda problem, job: map(spoil, ours.entries(problem, job)))
     limits = Limits(seconds=0.001, call_seconds=0.05 if status == "too slow" else 60, memory_bytes=1e9)
-    _, measurement = compare(Problem.draw(TINY[0], "cpu"), job, {contenders.OURS: ours, "peer": peer}, limits)
-    assert (measurement.status, measurement.median_ms) == (status, None)
+    modules = {contenders.OURS: ours, contenders.FLOOR: contenders.load(contenders.FLOOR), "supar": peer}
+    row = report.summarise(TINY[0], job, compare(Problem.draw(TINY[0], "cpu"), job, modules, limits))
+    assert (row["measurements"][-1]["status"], row["fastest_peer"]) == (status, None)
+    assert (row["speedup_counting_wrong_answers"] is not None) == (status == "disagrees")
+    assert status in report.format_row(row)

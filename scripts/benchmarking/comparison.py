@@ -63,7 +63,9 @@ def compare(problem: Problem, job: Job, contenders: dict[str, ModuleType], limit
         for entry in entries:
             verdict = ("ok", "") if name == FLOOR else _check(entry, problem, job, expected, limits)
             measurements.append(Measurement(name, entry.variant, *verdict))
-            if verdict[0] == "ok":
+            # A wrong answer is timed too, and marked: SynJax's argmax breaks on the float32 ties of long chains,
+            # and leaving it out in silence would flatter our lead.
+            if verdict[0] in ("ok", "disagrees"):
                 trials.append(_Trial(entry, measurements[-1]))
     _time(trials, problem.device, limits.seconds)
     return measurements

@@ -28,36 +28,37 @@ def describe_machine(device: str, peers: list[str]) -> dict[str, Any]:
 
 
 def summarise(case: Case, job: Job, measurements: list[Measurement]) -> dict[str, Any]:
-    fastest: dict[str, float] = {}
-    for measurement in measurements:
-        if measurement.median_ms is not None:
-            name = measurement.contender
-            fastest[name] = min(measurement.median_ms, fastest.get(name, measurement.median_ms))
-    ours, floor = fastest.pop(contenders.OURS), fastest.pop(contenders.FLOOR)
-    peer = min(fastest, key=fastest.__getitem__, default=None)
+    timed = sorted((m.median_ms, m.contender, m.status) for m in measurements if m.median_ms is not None)
+    times = {name: milliseconds for milliseconds, name, _ in timed}
+    ours = times[contenders.OURS]
+    peers = [(milliseconds / ours, name, status) for milliseconds, name, status in timed if name in contenders.PEERS]
+    speedup, fastest = next(((ratio, name) for ratio, name, status in peers if status == "ok"), (None, None))
     return {
         "case": asdict(case),
         "sizes": case.sizes,
         "job": job,
         "median_ms": ours,
-        "fastest_peer": peer,
-        "speedup": fastest[peer] / ours if peer else None,
-        "times_floor": ours / floor,
+        "fastest_peer": fastest,
+        "speedup": speedup,
+        "speedup_counting_wrong_answers": peers[0][0] if peers else None,
+        "times_floor": ours / times[contenders.FLOOR],
         "measurements": [asdict(measurement) for measurement in measurements],
     }
 
 
 def format_row(row: dict[str, Any]) -> str:
-    lead = f"{row['speedup']:.1f}x the speed of {row['fastest_peer']}" if row["fastest_peer"] else "no peer ran"
+    lead = f"{row['speedup']:.1f}x the speed of {row['fastest_peer']}" if row["fastest_peer"] else "no agreeing peer"
+    if row["speedup_counting_wrong_answers"] != row["speedup"]:
+        lead += f" ({row['speedup_counting_wrong_answers']:.1f}x if peers that disagree count)"
     lines = [f"{row['case']['name']} ({row['sizes']}), {row['job']}: {lead}; {row['times_floor']:.1f}x the floor"]
     for measurement in row["measurements"]:
-        name = ", ".join(filter(None, [measurement["contender"], measurement["variant"]]))
-        if measurement["status"] == "ok":
-            milliseconds, memory = measurement["median_ms"], _megabytes(measurement["peak_bytes"])
-            outcome = f"{milliseconds:10.3f} ms {milliseconds / row['median_ms']:8.1f}x {memory:>12}"
-        else:
-            outcome = f"{measurement['status']} ({measurement['detail']})"
-        lines.append(f"  {name:24}{outcome}")
+        line = f"  {', '.join(filter(None, [measurement['contender'], measurement['variant']])):24}"
+        if (milliseconds := measurement["median_ms"]) is not None:
+            memory = _megabytes(measurement["peak_bytes"])
+            line += f"{milliseconds:10.3f} ms {milliseconds / row['median_ms']:8.1f}x {memory:>12}"
+        if measurement["status"] != "ok":
+            line += f"  {measurement['status']} ({measurement['detail']})"
+        lines.append(line)
     return "\n".join(lines)
 
 
