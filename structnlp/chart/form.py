@@ -31,6 +31,11 @@ class Table:
     role: Literal["input", "chart", "output"] = "chart"
     key: tuple[int, ...] = ()
     used_in_place: bool = False  # made for a nested sum, so each cell has one reader
+    is_copy: bool = False  # filled from the scores before any other rule runs
+
+    @property
+    def is_fixed(self) -> bool:
+        return self.role == "input" or self.is_copy
 
 
 class _Interned(type):
@@ -272,6 +277,11 @@ class Program:
     def rules(self) -> list[Placed]:
         return list(placed_rules(self.body))
 
+    @property
+    def outputs(self) -> list[Table]:
+        """The total comes first."""
+        return sorted(self.written("output"), key=lambda table: bool(table.shape or table.name != "total"))
+
     def written(self, role: str) -> list[Table]:
         tables = dict.fromkeys(target.table for place in self.rules for target, _ in place.rule.stores)
         return [table for table in tables if table.role == role]
@@ -326,8 +336,8 @@ def apply(name: str, *operands: Expr | float) -> Expr:
     """An arithmetic operation on operands of one type, which plain numbers take on.
 
     Beside the operators of `Expr` there are ``where``, ``maximum`` (its second operand if the first is NaN), ``round``,
-    ``exp``, ``log``, ``exp2_small`` (2**x for x within ±0.5), ``power_of_two`` (for whole x; 0 below the type's range
-    and for NaN) and ``exponent`` (the floor of log2, for positive x).
+    ``exp``, ``log``, ``exp2_small`` (2**x for x within ±0.5), ``minimum``, ``scale`` (x * 2**y for whole y below the
+    type's largest exponent) and ``exponent`` (the floor of log2, for positive x).
     """
     numbers = operands[1:] if name == "where" else operands
     types = {operand.type for operand in numbers if isinstance(operand, Expr)}

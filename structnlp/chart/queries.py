@@ -9,6 +9,7 @@ from structnlp.chart.recurrences import program_of
 from structnlp.chart.semirings import Max, Summing
 from structnlp.chart.transforms import schedule
 from structnlp.chart.transforms.backtrace import backtrace
+from structnlp.chart.transforms.blocked import BlockedInside, find_labels
 from structnlp.chart.transforms.inside import Inside
 from structnlp.chart.transforms.reverse import reverse
 from structnlp.chart.transforms.tangent import tangent
@@ -27,17 +28,22 @@ class Query(NamedTuple):
     along: tuple[str, ...] = ()
 
 
-def lower(query: Query, score_type: Type, summing: Summing, *, copies_scores: bool) -> Program:
-    """The scheduled program for a query, with sums held as ``summing`` holds them."""
+def lower(query: Query, score_type: Type, summing: Summing | None, *, copies_scores: bool) -> Program:
+    """The scheduled program for a query, with sums held as ``summing`` holds them, or else in blocks."""
     source = program_of(query.recurrence)
     if query.kind == "max":
         program = backtrace(Inside(source, Max(), score_type), query.wanted)
     else:
-        program = reverse(Inside(source, summing, score_type), query.wanted)
+        inside = Inside(source, summing, score_type) if summing else BlockedInside(source, score_type)
+        program = schedule.factor_out(reverse(inside, query.wanted))
     program = schedule.vectorise(schedule.prune(schedule.fuse(schedule.prune(program))))
     if copies_scores:
         program = schedule.stage(program)
     return schedule.prune(tangent(program, query.along)) if query.along else program
+
+
+def suits_blocks(query: Query) -> bool:
+    return query.kind != "max" and find_labels(program_of(query.recurrence)) is not None
 
 
 def runs_deep(query: Query) -> bool:

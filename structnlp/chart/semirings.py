@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
@@ -13,7 +13,11 @@ from structnlp.chart.domains import Domain
 from structnlp.chart.form import Argmax, Const, Expr, Reduce, Type, apply, reduction, where
 
 Fields = dict[str, Expr]
-"""A weight, as named numbers. Every semiring has a ``level``, which is -inf for zero and adds under ``times``."""
+"""A weight, as named numbers. Every semiring has a ``level``, which adds under ``times``; -inf makes it zero."""
+
+
+def highest(levels: Iterable[Expr]) -> Expr:
+    return reduce(lambda first, second: apply("maximum", first, second), levels)
 
 
 @dataclass(frozen=True)
@@ -96,6 +100,7 @@ class Summing(Semiring):
 
     sum_type: Type
     notes = ("peak", "sum")
+    LOWEST = -sys.float_info.max  # stands in for the peak of a sum of zeros, since -inf minus -inf is NaN
 
     def relative(self, weight: Fields, peak: Expr) -> Expr:
         raise NotImplementedError
@@ -103,11 +108,8 @@ class Summing(Semiring):
     def _from_sum(self, peak: Expr, total: Expr) -> Fields:
         raise NotImplementedError
 
-    def _peak(self, alternatives: Sequence[Alternative]) -> Expr:
-        return reduce(lambda a, b: apply("maximum", a, b), (alternative.highest() for alternative in alternatives))
-
     def plus(self, alternatives: Sequence[Alternative]) -> Fields:
-        peak = self._peak(alternatives)
+        peak = apply("maximum", highest(alternative.highest() for alternative in alternatives), self.LOWEST)
         sums = (reduction("sum", each.over, each.domain, self.relative(each.weight, peak)) for each in alternatives)
         total = reduce(operator.add, sums)
         return dict(zip(self.notes, (peak, total), strict=True)) | self._from_sum(peak, total)
@@ -125,9 +127,6 @@ class Logarithms(Summing):
 
     def relative(self, weight: Fields, peak: Expr) -> Expr:
         return apply("exp", (weight["level"] - peak).to(self.exp_type)).to(self.sum_type)
-
-    def _peak(self, alternatives: Sequence[Alternative]) -> Expr:
-        return apply("maximum", super()._peak(alternatives), -sys.float_info.max)
 
     def _from_sum(self, peak: Expr, total: Expr) -> Fields:
         return {"level": peak + apply("log", total.to(self.exp_type)).to("float64")}
@@ -161,7 +160,7 @@ class Scaled(Summing):
         return self._from_sum(alternative.highest(), mantissa)
 
     def relative(self, weight: Fields, peak: Expr) -> Expr:
-        return weight["mantissa"] * apply("power_of_two", weight["level"] - peak)
+        return apply("scale", weight["mantissa"], weight["level"] - peak)
 
     def total(self, weight: Fields) -> Expr:
         return weight["level"].to("float64") * math.log(2) + apply("log", weight["mantissa"].to("float64"))
@@ -170,7 +169,7 @@ class Scaled(Summing):
         if isinstance(total, Const):
             return {"level": peak, "mantissa": total}
         shift = apply("exponent", total)
-        return self._weight(peak + shift, total * apply("power_of_two", shift * -1))
+        return self._weight(peak + shift, apply("scale", total, shift * -1))
 
     def _weight(self, level: Expr, mantissa: Expr) -> Fields:
         return {"level": level, "mantissa": mantissa}
@@ -189,6 +188,7 @@ class NarrowScaled(Scaled):
 
     EXACT = 2.0**20
     NEGLIGIBLE = -(2.0**28)
+    LOWEST = -(2.0**120)
 
     def _weight(self, level: Expr, mantissa: Expr) -> Fields:
         if level.type == "float64":  # keep the lowest finite scores finite
@@ -198,4 +198,4 @@ class NarrowScaled(Scaled):
 
     def total(self, weight: Fields) -> Expr:
         level = weight["level"]
-        return where((level < -self.EXACT) & (level > -math.inf), math.nan, super().total(weight))
+        return where((level < -self.EXACT) & (level > self.LOWEST / 2), math.nan, super().total(weight))

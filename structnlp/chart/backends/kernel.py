@@ -19,18 +19,22 @@ _COMPILING = threading.Lock()
 
 
 class Kernel:
-    """A query in printed form. It is compiled on its first run."""
+    """A query in printed form. It is compiled on its first run.
+
+    One that ``may_give_up`` returns a total of NaN for a sentence whose scores its numbers cannot hold. A second
+    kernel, the retry, then runs on just the sentences whose total is NaN.
+    """
+
+    may_give_up = False
 
     def __init__(self, query: Query, program: Program, source: str) -> None:
         self.query, self.program, self.source = query, program, source
-        self._outputs = program.written("output")
-        names = [table.name for table in self._outputs]
-        self._order = sorted(range(len(names)), key=lambda place: names[place] != "total")
+        self._outputs = program.outputs
         self._module: ModuleType | None = None
         self._sizes = lru_cache(maxsize=1024)(self._measure)
 
-    def run(self, batch: Batch) -> list[Tensor]:
-        """The total of each sentence in float64, then the query's other outputs."""
+    def run(self, batch: Batch, earlier: list[Tensor] | None = None) -> list[Tensor]:
+        """The total of each sentence in float64, then the query's other outputs. A retry amends ``earlier`` ones."""
         if self._module is None:
             with _COMPILING:
                 self._module = self._module or self._compile()
@@ -38,10 +42,10 @@ class Kernel:
         chart_bytes, output_bytes, shapes = self._sizes(extents)
         device, charts = batch.scores[0].device, self._charts_at_once(batch.size)
         require_memory(charts * chart_bytes + batch.size * output_bytes, device, self.program, batch.size, extents)
-        outputs = [torch.empty((batch.size, *shape), dtype=dtype, device=device) for shape, dtype in shapes]
+        outputs = earlier or [torch.empty((batch.size, *shape), dtype=dtype, device=device) for shape, dtype in shapes]
         if batch.size:
             self._launch(batch, extents, charts, chart_bytes, outputs)
-        return [outputs[place] for place in self._order]
+        return outputs
 
     def _measure(self, extents: tuple[int, ...]) -> tuple[int, int, list[tuple[tuple[int, ...], torch.dtype]]]:
         assert self._module

@@ -137,7 +137,7 @@ def spread(typing: Any, number: Any) -> Any:
 @intrinsic
 def count_from(typing: Any, first: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.add(_spread(builder, args[0]), ir.VectorType(_INT32, WIDTH)(list(range(WIDTH))))
+        return builder.add(_spread(builder, args[0]), _lane_numbers(0, WIDTH))
 
     return Lanes(types.int32)(types.int32), build
 
@@ -211,14 +211,40 @@ def log(builder: Any, value: Any, bits: int) -> Any:
     return _math(builder, "log", value)
 
 
-@_float_function
-def power_of_two(builder: Any, value: Any, bits: int) -> Any:
-    # Adding 2**mantissa leaves the biased exponent in the low bits, from where a shift moves it into place.
-    mantissa, bias = _FLOAT_FORMATS[bits]
-    lowest, integers = _constant(value.type, -bias), _integers(value, bits)
-    clamped = builder.select(builder.fcmp_ordered(">", value, lowest), value, lowest)
-    biased = builder.bitcast(builder.fadd(clamped, _constant(value.type, 2.0**mantissa + bias)), integers)
-    return builder.bitcast(builder.shl(biased, _constant(integers, mantissa)), value.type)
+@intrinsic
+def scale(typing: Any, value: Any, power: Any) -> Any:
+    result = _common(value, power)
+    bits = _element(result).bitwidth
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        number, shift = (_adapt(context, builder, *each, result) for each in zip(args, signature.args, strict=True))
+        if isinstance(power, Lanes) and "+avx512f" in context.codegen().magic_tuple()[2].split(","):
+            return _scale_avx512(builder, number, shift, bits)
+        # Adding 2**mantissa leaves the biased exponent in the low bits, from where a shift moves it into place.
+        mantissa, bias = _FLOAT_FORMATS[bits]
+        lowest, integers = _constant(shift.type, -bias), _integers(shift, bits)
+        clamped = builder.select(builder.fcmp_ordered(">", shift, lowest), shift, lowest)
+        biased = builder.bitcast(builder.fadd(clamped, _constant(shift.type, 2.0**mantissa + bias)), integers)
+        return builder.fmul(number, builder.bitcast(builder.shl(biased, _constant(integers, mantissa)), shift.type))
+
+    return result(value, power), build
+
+
+def _scale_avx512(builder: Any, number: Any, shift: Any, bits: int) -> Any:
+    width, parts = 512 // bits, []
+    for start in range(0, WIDTH, width):
+        x, y = (builder.shuffle_vector(each, each, _lane_numbers(start, width)) for each in (number, shift))
+        name, every_lane, usual_rounding = (
+            f"x86.avx512.mask.scalef.p{'s' if bits == 32 else 'd'}.512",
+            ir.IntType(width)(-1),
+            _INT32(4),
+        )
+        parts.append(_llvm(builder, name, x.type, x, y, x, every_lane, usual_rounding))
+    return builder.shuffle_vector(parts[0], parts[-1], _lane_numbers(0, WIDTH))
+
+
+def _lane_numbers(start: int, count: int) -> Any:
+    return ir.VectorType(_INT32, count)(list(range(start, start + count)))
 
 
 @_float_function
@@ -246,7 +272,7 @@ def _fold(combine: Callable[[Any, types.Type, Any, Any], Any]) -> Any:
         def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             value = args[0]
             while half := value.type.count // 2:
-                halves = (ir.VectorType(_INT32, half)(list(range(start, start + half))) for start in (0, half))
+                halves = (_lane_numbers(start, half) for start in (0, half))
                 value = combine(
                     builder, vector.element, *(builder.shuffle_vector(value, value, part) for part in halves)
                 )

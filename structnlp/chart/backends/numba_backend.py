@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from array import array
 from functools import cache
 from pathlib import Path
@@ -15,18 +16,21 @@ from structnlp.chart.backends.cache import import_source
 from structnlp.chart.backends.kernel import SCORE_TYPES, Kernel
 from structnlp.chart.backends.numba_printer import NumbaPrinter
 from structnlp.chart.batch import Batch, with_strides
-from structnlp.chart.queries import Query, lower, runs_deep
+from structnlp.chart.queries import Query, lower, runs_deep, suits_blocks
 from structnlp.chart.semirings import NarrowScaled, Scaled
 
 _MARGIN = 128  # bytes before and after the charts, into which an unmasked vector may read
 
 
 class NumbaKernel(Kernel):
-    def __init__(self, query: Query, dtype: torch.dtype, wide: bool) -> None:
-        self.is_narrow = not wide and query.kind != "max" and dtype == torch.float32 and not runs_deep(query)
-        summing = NarrowScaled() if self.is_narrow else Scaled("float64")
+    def __init__(self, query: Query, dtype: torch.dtype, is_retry: bool) -> None:
+        summing: Scaled | None = Scaled("float64")
+        if not is_retry and suits_blocks(query):
+            summing, self.may_give_up = None, True
+        elif not is_retry and query.kind != "max" and dtype == torch.float32 and not runs_deep(query):
+            summing, self.may_give_up = NarrowScaled(), True
         program = lower(query, SCORE_TYPES[dtype], summing, copies_scores=True)
-        super().__init__(query, program, NumbaPrinter(program).source())
+        super().__init__(query, program, NumbaPrinter(program).source(is_retry))
 
     def _compile(self) -> ModuleType:
         return import_source(self.source, depends_on=Path(__file__).with_name("lanes.py").read_bytes())
@@ -48,20 +52,16 @@ class NumbaKernel(Kernel):
         threads.run(self._module.kernel.address, arguments.buffer_info()[0], charts)
 
 
-@cache
-def _kernel(query: Query, dtype: torch.dtype, wide: bool) -> NumbaKernel:
-    return NumbaKernel(query, dtype, wide)
+_kernel = cache(NumbaKernel)
 
 
-def kernel(query: Query, batch: Batch) -> NumbaKernel:
-    return _kernel(query, batch.scores[0].dtype, False)
+def kernel(query: Query, batch: Batch, is_retry: bool = False) -> NumbaKernel:
+    return _kernel(query, batch.scores[0].dtype, is_retry)
 
 
 def run(query: Query, batch: Batch) -> list[Tensor]:
-    chosen = kernel(query, batch)
-    outputs = chosen.run(batch)
-    if chosen.is_narrow and (inexact := outputs[0].isnan()).any():
-        # Only the sentences that float32 cannot hold change, so that none depends on its neighbours.
-        for output, exact in zip(outputs, _kernel(query, torch.float32, True).run(batch), strict=True):
-            output[inexact] = exact[inexact]
+    first = kernel(query, batch)
+    outputs = first.run(batch)
+    if first.may_give_up and any(map(math.isnan, outputs[0].tolist())):
+        kernel(query, batch, is_retry=True).run(batch, outputs)
     return outputs

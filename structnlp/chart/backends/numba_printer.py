@@ -8,11 +8,12 @@ from itertools import count
 from structnlp.chart.backends.printer import Printer, Tile, indent
 from structnlp.chart.domains import Domain
 from structnlp.chart.form import BYTES, Const, Load, Reduce, Rule, Type, padded
+from structnlp.chart.transforms.inside import TOTAL
 
 LANES = Tile(16)
 _IMPORTED = (
     "FLUSH_DENORMALS, cast, count_from, exp2_small, exponent, fold_max, fold_min, fold_sum, gather, load, log, maximum, "
-    "minimum, nearest_integer, pointer, power_of_two, scatter, spread, store, swap_denormal_mode, take_number, where"
+    "minimum, nearest_integer, pointer, scale, scatter, spread, store, swap_denormal_mode, take_number, where"
 )
 _NUMBA = "cfunc, float32, float64, int8, int32, int64, types"
 _OWN = "arguments, sentence, chart, free, size, denormal_mode, inf, nan, kernel"
@@ -23,7 +24,7 @@ class NumbaPrinter(Printer):
 
     reserved = frozenset(f"{_IMPORTED}, {_NUMBA}, {_OWN}".split(", "))
 
-    def source(self) -> str:
+    def source(self, is_retry: bool) -> str:
         program = self.program
         slots = (f"arguments[{place}]" for place in count(2))
         batch, start, size = next(slots), next(slots), next(slots)
@@ -39,7 +40,7 @@ class NumbaPrinter(Printer):
             address = f"{next(slots)} + sentence * {next(slots)} * {BYTES[table.type]}"
             each.append(f"{self.table(table)} = pointer({address}, {table.type})")
             once += [f"{stride} = {next(slots)}" for stride in self.strides(table)]
-        outputs, tables = program.written("output"), program.written("chart")
+        outputs, tables = program.outputs, program.written("chart")
         once += self.stride_lines(outputs)
         for table in outputs:
             address = f"{next(slots)} + sentence * {self.entries(table)} * {BYTES[table.type]}"
@@ -52,6 +53,9 @@ class NumbaPrinter(Printer):
             ]
         self.statements(program.body, self.sizes)
         take = "sentence = take_number(arguments, 0)"
+        if is_retry:
+            total = f"{self.table(TOTAL.table)}[0]"
+            each += [f"if {total} == {total}:", *indent([take, "continue"])]
         body = [
             "denormal_mode = swap_denormal_mode(FLUSH_DENORMALS)",
             take,

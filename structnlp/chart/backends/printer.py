@@ -89,6 +89,7 @@ class Printer:
 
     reserved: frozenset[str] = frozenset()
     library = ""  # the prefix of maximum, minimum and where in scalar code
+    branches = True  # whether to test conditions within a rule with ``if``, rather than mask them
     hoists = False  # whether to move loads out of loops here, because the compiler behind us cannot
 
     def __init__(self, program: Program, facts: Domain = ()) -> None:
@@ -146,10 +147,6 @@ class Printer:
 
     def floor_divide(self, text: str, divisor: int) -> str:
         return f"({text}) // {divisor}"
-
-    def branches(self, variables: Sequence[str]) -> bool:
-        """Whether a condition on the loops over ``variables`` is tested with ``if`` rather than masked."""
-        return True
 
     def fits_one_tile(self, name: str, tile: Tile, bounds: Domain) -> Index | None:
         """The first value of a variable, if it is to run as a single tile with no loop."""
@@ -314,7 +311,9 @@ class Printer:
                 renaming[own] = variable(name)
                 repeats |= is_loop
             domain = domains.substitute(domain, renaming)
-            if self.branches(names) and (guards := domains.simplify(self._for_some_lane(domain), self.known)):
+            if (self.branches or not (names or self._live)) and (
+                guards := domains.simplify(self._for_some_lane(domain), self.known)
+            ):
                 stack.enter_context(self.block([f"if {' and '.join(map(self.comparison, guards))}:"], known=guards))
                 repeats = True
             yield Nest(renaming, domain, repeats)
@@ -440,7 +439,7 @@ class Printer:
             return self.constant(_literal(expr), expr.type)
         if name := self.recall(expr):
             return name
-        is_mutable = any(table.role != "input" for table in expr.tables)
+        is_mutable = not all(table.is_fixed for table in expr.tables)
         if isinstance(expr, Reduce | Argmax):
             self._reduce(expr.of if isinstance(expr, Argmax) else expr)
             return self.value(expr)

@@ -15,7 +15,7 @@ from structnlp.chart.backends.cache import folder, import_source
 from structnlp.chart.backends.kernel import SCORE_TYPES, Kernel
 from structnlp.chart.backends.triton_printer import TritonPrinter, Tuning
 from structnlp.chart.batch import Batch, ChartTooLargeError, extents_of, shape_of, with_strides
-from structnlp.chart.queries import Query, lower, runs_deep
+from structnlp.chart.queries import Query, lower, runs_deep, suits_blocks
 from structnlp.chart.recurrences import program_of
 from structnlp.chart.semirings import Logarithms
 
@@ -25,11 +25,12 @@ _SPREAD_PROGRAMS, _MOST_PARTS = 2048, 64
 
 
 class TritonKernel(Kernel):
-    def __init__(self, query: Query, dtype: torch.dtype, ceilings: tuple[tuple[str, int], ...]) -> None:
+    def __init__(self, query: Query, dtype: torch.dtype, ceilings: tuple[tuple[str, int], ...], is_retry: bool) -> None:
         score_type = SCORE_TYPES[dtype]
         summing = Logarithms(score_type, "float64" if runs_deep(query) else score_type)
-        program = lower(query, score_type, summing, copies_scores=False)
-        printer = TritonPrinter(program, dict(ceilings), TUNING)
+        self.may_give_up = not is_retry and suits_blocks(query)
+        program = lower(query, score_type, None if self.may_give_up else summing, copies_scores=False)
+        printer = TritonPrinter(program, dict(ceilings), TUNING, is_retry)
         super().__init__(query, program, printer.source())
         self.launches, self.parameters = printer.launches, printer.parameters()
         self._compiled: dict[tuple[str, torch.device], Any] = {}
@@ -87,10 +88,13 @@ def _ceilings(recurrence: str, extents: tuple[int, ...]) -> tuple[tuple[str, int
     return tuple((name, max(triton.next_power_of_2(size), 4)) for name, size in sizes if size <= _LARGEST_CEILING)
 
 
-def kernel(query: Query, batch: Batch) -> TritonKernel:
+def kernel(query: Query, batch: Batch, is_retry: bool = False) -> TritonKernel:
     extents = extents_of(query.recurrence, tuple([scores.shape for scores in batch.scores]), batch.size)
-    return _kernel(query, batch.scores[0].dtype, _ceilings(query.recurrence, extents))
+    return _kernel(query, batch.scores[0].dtype, _ceilings(query.recurrence, extents), is_retry)
 
 
 def run(query: Query, batch: Batch) -> list[Tensor]:
-    return kernel(query, batch).run(batch)
+    first = kernel(query, batch)
+    outputs = first.run(batch)
+    # Launching a retry that returns at once costs less than waiting to see whether it is needed.
+    return kernel(query, batch, is_retry=True).run(batch, outputs) if first.may_give_up else outputs

@@ -30,9 +30,24 @@ from structnlp.chart.form import (
     walk,
 )
 from structnlp.chart.indices import Index, as_index, variable
+from structnlp.chart.transforms.inside import TOTAL
 
 WARP = 32
 ROWS, COLUMNS = 0, 1
+_FUNCTIONS = {"round": "nearest_integer", "exp2_small": "tl.exp2", "scale": "scale", "exponent": "exponent"}
+_HELPERS = """
+@triton.jit
+def nearest_integer(x):
+    return tl.floor(x + 0.5)
+
+@triton.jit
+def scale(x, power):
+    return x * ((power.to(tl.int32) + 1023).to(tl.int64) << 52).to(tl.float64, bitcast=True)
+
+@triton.jit
+def exponent(x):
+    return ((x.to(tl.int64, bitcast=True) >> 52).to(tl.int32) - 1023).to(tl.float64)
+"""
 
 
 @dataclass(frozen=True)
@@ -67,11 +82,15 @@ def _stands_alone(statement: Statement, role: str, tables: str) -> bool:
 class TritonPrinter(Printer):
     """``ceilings`` holds a power of two above each size that is small enough to be worth compiling for."""
 
-    reserved = frozenset({"tl", "triton", "sentence", "charts", "chart_bytes", "free", "size", "part", "parts"})
+    reserved = frozenset(
+        {"tl", "triton", "sentence", "charts", "chart_bytes", "free", "size", "part", "parts", *_FUNCTIONS.values()}
+    )
     library = "tl."
+    branches = False
     hoists = True
 
-    def __init__(self, program: Program, ceilings: Mapping[str, int], tuning: Tuning) -> None:
+    def __init__(self, program: Program, ceilings: Mapping[str, int], tuning: Tuning, is_retry: bool) -> None:
+        self._is_retry = is_retry
         self._ceilings = tuple(ceiling - variable(name) for name, ceiling in ceilings.items())
         super().__init__(program, self._ceilings)
         self._tuning = tuning
@@ -85,6 +104,8 @@ class TritonPrinter(Printer):
         if not any(len(place.rule.cells) > 1 and _sums(place.rule) for place in placed_rules(first)):
             first = ()
         last = tuple(takewhile(lambda statement: _stands_alone(statement, "output", "writes"), reversed(body)))[::-1]
+        if self._is_retry:  # it is rarely needed, so it should cost a single launch
+            first = last = ()
         middle = body[len(first) : len(body) - len(last)]
         largest = max((self._terms_at_once(place) for place in placed_rules(middle) if place.sweeps), default=0)
         warps = min(max(largest // (WARP * self._tuning.per_thread), 1), self._tuning.most_warps)
@@ -119,7 +140,7 @@ class TritonPrinter(Printer):
             found[self.table(table)] = pointers[table.type]
             found[self.identifier((table, "batch"), f"{table.name}_batch_stride")] = "i64"
             found |= dict.fromkeys(self.strides(table), "i32")
-        return found | {self.table(table): pointers[table.type] for table in self.program.written("output")}
+        return found | {self.table(table): pointers[table.type] for table in self.program.outputs}
 
     def source(self) -> str:
         parameters = self.parameters()
@@ -130,7 +151,7 @@ class TritonPrinter(Printer):
             f'"""{self.program.name}"""',
             "import triton",
             "import triton.language as tl",
-            "",
+            _HELPERS,
             *self.size_function(),
         ]
         known = self.known
@@ -153,9 +174,12 @@ class TritonPrinter(Printer):
         lines += [
             f"{self.table(table)} += sentence * {self.identifier((table, 'batch'), '')}" for table in program.inputs
         ]
-        outputs, tables = program.written("output"), program.written("chart")
+        outputs, tables = program.outputs, program.written("chart")
         lines += self.stride_lines(outputs + tables)
         lines += [f"{self.table(table)} += sentence * {self.entries(table)}" for table in outputs]
+        if self._is_retry:
+            earlier = f"tl.load({self.table(TOTAL.table)})"
+            lines += [f"if {earlier} == {earlier}:", "    return", "tl.debug_barrier()"]
         lines.append("free = charts + sentence * chart_bytes")
         for table in tables:
             lines.append(f"{self.table(table)} = free.to(tl.pointer_type(tl.{table.type}))")
@@ -207,9 +231,6 @@ class TritonPrinter(Printer):
             low, stride, self._spreads_next_loop = f"{low} + part * {step}", f"parts * {step}", False
         return super().loop_lines(name, low, high, step)[0], [f"{name} += {stride}"]
 
-    def branches(self, variables: Sequence[str]) -> bool:
-        return not variables
-
     def guard(self, stack: ExitStack, condition: str, mask: list[str]) -> list[str]:
         return [condition]
 
@@ -230,7 +251,9 @@ class TritonPrinter(Printer):
         return f"({text} - tl.where({text} < 0, {divisor - 1}, 0)) // {divisor}"  # Triton rounds towards zero
 
     def operation(self, name: str, args: list[str], result: Type) -> str:
-        return f"tl.cast({args[0]}, tl.{result})" if name == "cast" else f"tl.{name}({', '.join(args)})"
+        if name == "cast":
+            return f"tl.cast({args[0]}, tl.{result})"
+        return f"{_FUNCTIONS.get(name, f'tl.{name}')}({', '.join(args)})"
 
     def constant(self, text: str, its_type: Type) -> str:
         number = f'float("{text}")' if text.lstrip("-") in ("inf", "nan") else text

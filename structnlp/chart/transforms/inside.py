@@ -5,15 +5,17 @@ from __future__ import annotations
 from dataclasses import replace
 
 from structnlp.chart import declared
-from structnlp.chart.form import Load, Placed, Program, Reduce, Rule, Table, Type, map_rules
-from structnlp.chart.semirings import Alternative, Fields, Semiring
+from structnlp.chart.form import Expr, Load, Placed, Program, Reduce, Rule, Table, Type, map_rules
+from structnlp.chart.semirings import Alternative, Fields, Semiring, Summing
 
 TOTAL = Load(Table("total", (), "float64", "output"), ())
 
 
 def field(cell: Load, name: str, its_type: Type) -> Load:
     """The place of one of the numbers kept for a cell."""
-    return Load(Table(f"{cell.table.name}_{name}", cell.table.shape, its_type), cell.at)
+    return Load(
+        Table(f"{cell.table.name}_{name}", cell.table.shape, its_type, is_copy=cell.table.role == "input"), cell.at
+    )
 
 
 class Inside:
@@ -44,6 +46,16 @@ class Inside:
     def stored(self, rule: Rule, name: str) -> Load:
         """Where a declared rule put one of its fields."""
         return field(declared.target(rule), name, self.fields(rule)[name].type)
+
+    def mass(self, rule: Rule) -> Expr:
+        """What the `share` of all of a rule's terms adds up to."""
+        assert isinstance(self.semiring, Summing)
+        return self.stored(rule, self.semiring.notes[1])
+
+    def share(self, rule: Rule, term: Reduce) -> Expr:
+        """A term's part in its cell, computed exactly as the forward pass did."""
+        assert isinstance(self.semiring, Summing)
+        return self.semiring.relative(self.product(term), self.stored(rule, self.semiring.notes[0]))
 
     def _lower(self, place: Placed) -> list[Rule]:
         cell, fields = declared.target(place.rule), self.fields(place.rule)

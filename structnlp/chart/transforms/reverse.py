@@ -28,29 +28,28 @@ from structnlp.chart.form import (
     where,
 )
 from structnlp.chart.semirings import Summing
-from structnlp.chart.transforms.inside import Inside, field
+from structnlp.chart.transforms.inside import TOTAL, Inside, field
 
 
 def reverse(inside: Inside, wanted: Sequence[str]) -> Program:
     """The forward pass followed by the marginals of the ``wanted`` scores, which are 0 in the padding."""
-    source, semiring = inside.source, cast(Summing, inside.semiring)
-    peak, total = semiring.notes
+    source, flow_type = inside.source, cast(Summing, inside.semiring).sum_type
 
     def rate(rule: Rule) -> Load:
         """A cell's flow; for a sum, divided by its total once here rather than in every term."""
-        return field(declared.target(rule), "flow", semiring.sum_type)
+        return field(declared.target(rule), "flow", flow_type)
 
     def passed_on(use: declared.Use) -> Expr:
         flow: Expr = rate(use.rule)
         if declared.has_alternatives(use.rule):
-            flow = semiring.relative(inside.product(use.term), inside.stored(use.rule, peak)) * flow
+            flow = inside.share(use.rule, use.term) * flow
         return reduction("sum", use.over, use.domain, substitute(flow, use.values))
 
     def gathered(cell: Load, context: Domain) -> Expr:
         if cell is declared.RESULT:
-            return where(inside.weight(cell)["level"].equals(-math.inf), 0, Const(1, semiring.sum_type))
+            return where(TOTAL.equals(-math.inf), 0, Const(1, flow_type))
         flows = map(passed_on, declared.uses(source, cell, source.facts + context))
-        return reduce(operator.add, flows, Const(0, semiring.sum_type))
+        return reduce(operator.add, flows, Const(0, flow_type))
 
     def flow_rule(place: Placed) -> list[Rule]:
         rule = place.rule
@@ -58,8 +57,10 @@ def reverse(inside: Inside, wanted: Sequence[str]) -> Program:
             return []
         flow = gathered(declared.target(rule), place.domain)
         if declared.has_alternatives(rule):
-            mass = inside.stored(rule, total)
-            flow = where(mass.equals(0), 0, flow / mass)
+            mass = inside.mass(rule)
+            flow = flow * where(
+                mass.equals(0), 0, Const(1, flow_type) / mass
+            )  # the division need not wait for the flow
         return [replace(rule, stores=((rate(rule), flow),))]
 
     def marginal_rule(scores: Table) -> Rule:

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import reduce
+from itertools import takewhile
 
 from structnlp.chart import domains
 from structnlp.chart.domains import Domain
 from structnlp.chart.form import (
     Expr,
+    Const,
     Load,
+    Op,
     Placed,
     Program,
     Reduce,
@@ -19,6 +24,7 @@ from structnlp.chart.form import (
     Table,
     loads,
     map_rules,
+    reduction,
     rewrite,
     unused_name,
     walk,
@@ -30,6 +36,7 @@ _TERMS_PER_SUM = 8
 _VECTOR_GAIN = 8
 _GATHER_COST = 24
 _FOLD_COST = 4
+_CONDITION_HOLDS = 0.25
 
 
 def prune(program: Program) -> Program:
@@ -76,7 +83,7 @@ def _merge(first: Rule, second: Rule, context: Domain) -> Rule | None:
     both = context + first.domain + domains.substitute(first.domain, apart)
     for value in second.values:
         for load, around in loads(value):
-            inner = tuple(bound for reduce in around for bound in reduce.domain)
+            inner = tuple(bound for each in around for bound in each.domain)
             for target, _ in first.stores:
                 if load.table == target.table and load not in stored:
                     _, same_cell = domains.solve(domains.substitute(target.at, apart), load.at, ())
@@ -86,14 +93,43 @@ def _merge(first: Rule, second: Rule, context: Domain) -> Rule | None:
     return replace(first, stores=first.stores + forwarded)
 
 
+def factor_out(program: Program) -> Program:
+    """Take the factors that all terms of a sum share out of it."""
+
+    def factors(expr: Expr) -> list[Expr]:
+        if isinstance(expr, Op) and expr.name == "multiply":
+            return [factor for arg in expr.args for factor in factors(arg)]
+        return [expr]
+
+    def factored(place: Placed) -> list[Rule]:
+        def change(node: Expr) -> Expr | None:
+            if not (isinstance(node, Reduce) and node.kind == "sum" and node.over):
+                return None
+            shared = [factor for factor in factors(node.body) if factor.variables.isdisjoint(node.over)]
+            if not shared:
+                return node
+            own = reduce(operator.mul, (f for f in factors(node.body) if f not in shared), Const(1, node.type))
+            # Where the sum is empty, the shared factors may be cells that do not exist.
+            has_terms = domains.simplify(domains.project(node.domain, node.over), program.facts + place.domain)
+            return reduction(
+                "sum", (), has_terms, reduce(operator.mul, shared, Reduce("sum", node.over, node.domain, own))
+            )
+
+        return [
+            replace(place.rule, stores=tuple((target, rewrite(value, change)) for target, value in place.rule.stores))
+        ]
+
+    return replace(program, body=map_rules(program.body, factored))
+
+
 def _is_reread(load: Load, place: Placed, around: tuple[Reduce, ...]) -> bool:
-    loops = {*place.steps, *place.rule.cells, *(name for reduce in around for name in reduce.over)}
-    return load.table.role == "input" and not loops <= load.variables
+    loops = {*place.steps, *place.rule.cells, *(name for each in around for name in each.over)}
+    return load.table.is_fixed and any(each.over for each in around) and not loops <= load.variables
 
 
 def _lane(rule: Rule, around: tuple[Reduce, ...]) -> str | None:
     if rule.along_sums:
-        return next((reduce.over[-1] for reduce in reversed(around) if reduce.over), None)
+        return next((each.over[-1] for each in reversed(around) if each.over), None)
     return rule.cells[-1] if rule.cells else None
 
 
@@ -110,8 +146,9 @@ def vectorise(program: Program) -> Program:
         for load, around in _accesses(rule):
             lane = _lane(rule, around)
             scattered = lane in load.variables and not load.is_contiguous_in(str(lane))
-            each = _GATHER_COST if scattered and not _is_reread(load, place, around) else 1
-            total += each * _TERMS_PER_SUM ** sum(len(reduce.over) for reduce in around) / (_VECTOR_GAIN if lane else 1)
+            each = _GATHER_COST if scattered and not _is_reread(load, place, around) else 1.0
+            each *= _CONDITION_HOLDS ** sum(not each.over for each in around)
+            total += each * _TERMS_PER_SUM ** sum(len(each.over) for each in around) / (_VECTOR_GAIN if lane else 1)
         folds = sum(isinstance(expr, Reduce) and bool(expr.over) for expr in walk(rule.values))
         return total + _FOLD_COST * folds * rule.along_sums
 
@@ -137,7 +174,7 @@ def stage(program: Program) -> Program:
         value = rewrite(expr, lambda node: Load(load.table, at) if node is load else None)
         if (value, order) not in copies:
             name = unused_name(f"{load.table.name}_copy", (table.name for table in copies.values()))
-            copies[value, order] = Table(name, tuple(load.table.shape[axis] for axis in order), expr.type)
+            copies[value, order] = Table(name, tuple(load.table.shape[axis] for axis in order), expr.type, is_copy=True)
             target = Load(copies[value, order], tuple(at[axis] for axis in order))
             rules.append(
                 Rule(tuple(cells[axis] for axis in order), domains.within(at, load.table.shape), ((target, value),))
@@ -152,16 +189,21 @@ def stage(program: Program) -> Program:
             if len(node.tables) == 1 and node.type != "bool":
                 match [part for part in walk([node]) if isinstance(part, Load | Reduce)]:
                     case [Load() as load] if node.variables == load.variables and _is_reread(load, place, around):
-                        return copy_of(node, load, _lane(place.rule, around))
+                        lane = _lane(place.rule, around)
+                        is_ready = node is load and (lane not in load.variables or load.is_contiguous_in(str(lane)))
+                        return load if is_ready else copy_of(node, load, lane)
             return None
 
         return rewrite(expr, change)
 
     def use_copies(place: Placed) -> list[Rule]:
+        if all(table.is_copy for table in place.rule.writes):
+            return [place.rule]
         return [
             replace(place.rule, stores=tuple((target, staged(value, place, ())) for target, value in place.rule.stores))
         ]
 
     body = map_rules(program.body, use_copies)
     copying = fuse(replace(program, body=tuple(sorted(rules, key=lambda rule: (str(rule.domain), rule.cells)))))
-    return replace(program, body=copying.body + body)
+    filled = len(list(takewhile(lambda rule: isinstance(rule, Rule) and all(t.is_copy for t in rule.writes), body)))
+    return replace(program, body=body[:filled] + copying.body + body[filled:])

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, reduce
 
-from structnlp.chart.form import Const, Expr, Load, Op, Placed, Program, Reduce, Rule, Table, map_rules, where
+from structnlp.chart.form import Const, Expr, Load, Op, Placed, Program, Reduce, Rule, Table, apply, map_rules, where
 from structnlp.chart.transforms.inside import TOTAL
 
 
@@ -59,7 +59,7 @@ class _Derivative:
                 # A maximum over terms is only ever a shift that cancels, so it counts as a constant.
                 inner = self.of(body)
                 return inner and Reduce("sum", over, domain, inner)
-            case Op(name, args, _) if name not in ("round", "exponent", "power_of_two", "maximum"):
+            case Op(name, args, _) if name not in ("round", "exponent", "maximum", "minimum"):
                 changes = [self.of(arg) for arg in args]
                 return self._chain(expr, changes) if any(changes) and expr.type != "bool" else None
         return None
@@ -75,6 +75,7 @@ class _Derivative:
             "multiply": (lambda d: d * last, lambda d: first * d),
             "divide": (lambda d: d / last, lambda d: expr * d / last * -1),
             "cast": (lambda d: d.to(expr.type),),
+            "scale": (lambda d: apply("scale", d, last), lambda d: expr * d * math.log(2)),
             "exp": (lambda d: expr * d,),
             "exp2_small": (lambda d: expr * d * math.log(2),),
             "log": (lambda d: where(first.equals(0), 0, d / first),),
