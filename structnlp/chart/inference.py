@@ -45,9 +45,14 @@ class Inference:
         batch_size: int,
         backend: str,
     ) -> None:
-        self._call = operators.Call(recurrence.key, backend, tuple(scores), tuple(lengths), batch_size)
+        self.backend = backend
+        self._call = operators.Call(recurrence.key, self.engine(backend), tuple(scores), tuple(lengths), batch_size)
         self._given = list(scores.values())
         self.dtype = torch.float64 if any([each.dtype == torch.float64 for each in self._given]) else torch.float32
+
+    @staticmethod
+    def engine(backend: str) -> str:
+        return f"structnlp.chart.backends.{backend}_backend"
 
     @property
     def _scores(self) -> list[Tensor]:
@@ -59,25 +64,25 @@ class Inference:
 
     def log_partition(self, dtype: torch.dtype) -> Tensor:
         """It is found in float64, so a wider ``dtype`` than the scores' keeps more of its digits."""
-        if self._call.backend == "torch":
+        if self.backend == "torch":
             return reference.log_partition(self._call.recurrence, self._batch).to(dtype)
         return operators.log_partition(self._call, self._scores, dtype)
 
     def marginals(self, wanted: tuple[str, ...]) -> Sequence[Tensor]:
         """The expected count of each wanted score in each sentence."""
-        if self._call.backend == "torch":
+        if self.backend == "torch":
             return reference.marginals(self._call.recurrence, self._batch, wanted)
         return operators.marginals(self._call, self._scores, wanted)
 
     def best(self, wanted: tuple[str, ...]) -> list[Tensor]:
         """The best score, without a gradient, then for each wanted score the choices of the best structure."""
-        if self._call.backend == "torch":
+        if self.backend == "torch":
             return reference.best(self._call.recurrence, self._batch, wanted)
         return operators.best(self._call, self._scores, wanted)
 
     def source(self, kind: str, wanted: tuple[str, ...]) -> str:
         """The generated code that answers a query."""
-        if self._call.backend == "torch":
+        if self.backend == "torch":
             raise ValueError("the torch back end interprets a recurrence, and generates no code")
         query = Query(self._call.recurrence, kind, wanted)
-        return operators.backend_module(self._call.backend).kernel(query, self._batch).source
+        return operators.engine_module(self._call.engine).kernel(query, self._batch).source

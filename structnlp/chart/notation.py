@@ -166,10 +166,10 @@ class Chart:
         with self._inside(block):
             yield index
 
-    def spans(self, start: Index | int, stop: Index | int) -> Iterator[tuple[Index, Index]]:
-        """Every ``(i, j)`` with ``start <= i < j < stop``, narrow spans first."""
-        for width in self.steps("w", 1, as_index(stop) - start):
-            for i in self.each("i", start, stop - width):
+    def spans(self, positions: Index) -> Iterator[tuple[Index, Index]]:
+        """Every ``(i, j)`` with ``0 <= i < j < positions``, narrow spans first."""
+        for width in self.steps("w", 1, positions):
+            for i in self.each("i", positions - width):
                 yield i, i + width
 
     @contextmanager
@@ -241,7 +241,9 @@ class Chart:
                 else factor
                 for factor in term.factors
             ]
-            terms.append(declared.term(term.over, term.domain, loads))
+            terms.append(
+                declared.term(term.over, domains.simplify(term.domain, domain) if not term.over else term.domain, loads)
+            )
         rule = declared.define(cells, domain, cell, terms)
         if stray := (cell.variables | rule.values[0].variables) - visible:
             raise RecurrenceError(f"{origin}: the index {min(stray)} is used outside its loop")

@@ -18,18 +18,22 @@ from structnlp.chart.transforms.backtrace import choices_table
 
 
 class Call(NamedTuple):
-    """All that a kernel needs beside the scores, which autograd must see apart."""
+    """All that a kernel needs beside the scores, which autograd must see apart.
+
+    ``engine`` names a module with a function ``run(query, batch)``: a back end, or an algorithm that is not a chart but
+    has the recurrence's inputs and outputs.
+    """
 
     recurrence: str
-    backend: str
+    engine: str
     names: tuple[str, ...]
     lengths: tuple[Tensor | None, ...]
     size: int
 
 
 @cache
-def backend_module(name: str) -> ModuleType:
-    return importlib.import_module(f"structnlp.chart.backends.{name}_backend")
+def engine_module(name: str) -> ModuleType:
+    return importlib.import_module(name)
 
 
 def _query(text: str) -> Query:
@@ -39,21 +43,21 @@ def _query(text: str) -> Query:
 
 # Unlike `custom_op`, these calls do not import the compiler's front end, which takes over a second.
 torch.library.define(
-    "structnlp::chart", "(str backend, str query, SymInt size, Tensor[] scores, Tensor?[] lengths) -> Tensor[]"
+    "structnlp::chart", "(str engine, str query, SymInt size, Tensor[] scores, Tensor?[] lengths) -> Tensor[]"
 )
 
 
 @torch.library.impl("structnlp::chart", "default")
 def _run_operator(
-    backend: str, query: str, size: int, scores: list[Tensor], lengths: list[Tensor | None]
+    engine: str, query: str, size: int, scores: list[Tensor], lengths: list[Tensor | None]
 ) -> list[Tensor]:
     lengths = [None if each is None else each.contiguous() for each in lengths]
-    return backend_module(backend).run(_query(query), Batch(size, scores, lengths))
+    return engine_module(engine).run(_query(query), Batch(size, scores, lengths))
 
 
 @torch.library.register_fake("structnlp::chart")
 def _output_shapes(
-    backend: str, query: str, size: int, scores: list[Tensor], lengths: list[Tensor | None]
+    engine: str, query: str, size: int, scores: list[Tensor], lengths: list[Tensor | None]
 ) -> list[Tensor]:
     asked = _query(query)
     program = program_of(asked.recurrence)
@@ -71,8 +75,8 @@ def _run(
 ) -> list[Tensor]:
     if torch.compiler.is_compiling():
         query = "|".join([call.recurrence, kind, " ".join(wanted), " ".join(along)])
-        return torch.ops.structnlp.chart(call.backend, query, call.size, list(scores), list(call.lengths))
-    return backend_module(call.backend).run(
+        return torch.ops.structnlp.chart(call.engine, query, call.size, list(scores), list(call.lengths))
+    return engine_module(call.engine).run(
         Query(call.recurrence, kind, wanted, along), Batch(call.size, scores, call.lengths)
     )
 

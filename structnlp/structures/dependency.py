@@ -31,21 +31,23 @@ def eisner(chart: Chart, labelled: bool = False, single_root: bool = False) -> W
                         arcs[h, d] = chart.sum(labelled_arcs[h, d, x] for x in chart.each("label", labels))
     else:
         arcs = chart.scores("arcs", n + 1, n + 1, key=1)
+    # A single root stays outside the spans and takes its one dependent last, so that position i is word i + 1.
+    skip = int(single_root)
+    size = n + 1 - skip
     inner, to_right, to_left, right, left = (
-        chart.span_table(name, n + 1) for name in ("inner", "to_right", "to_left", "right", "left")
+        chart.span_table(name, size) for name in ("inner", "to_right", "to_left", "right", "left")
     )
 
-    first = 1 if single_root else 0  # a single root stays outside the spans, and takes its one dependent last
-    for i in chart.each("i", first, n + 1):
+    for i in chart.each("i", size):
         right[i, i] = left[i, i] = chart.one
-    for i, j in chart.spans(first, n + 1):
+    for i, j in chart.spans(size):
         inner[i, j] = chart.sum(right[i, k] * left[k + 1, j] for k in chart.each("k", i, j))
-        to_right[i, j] = inner[i, j] * arcs[i, j]
-        to_left[i, j] = inner[i, j] * arcs[j, i].where(i >= 1)
+        to_right[i, j] = inner[i, j] * arcs[i + skip, j + skip]
+        to_left[i, j] = inner[i, j] * arcs[j + skip, i + skip].where(i + skip >= 1)
         right[i, j] = chart.sum(to_right[i, k] * right[k, j] for k in chart.each("k", i + 1, j + 1))
         left[i, j] = chart.sum(left[i, k] * to_left[k, j] for k in chart.each("k", i, j))
     if single_root:
-        return chart.sum(left[1, k] * right[k, n] * arcs[0, k] for k in chart.each("k", 1, n + 1))
+        return chart.sum(left[0, k] * right[k, n - 1] * arcs[0, k + 1] for k in chart.each("k", n))
     return right[0, n]
 
 
