@@ -17,10 +17,16 @@ from structnlp.errors import InputError
 if TYPE_CHECKING:
     from structnlp.tasks.model import Model
 
+# PyTorch's CPU kernels keep buffers for each of the last 1,024 shapes, and batches of sentences seldom repeat one.
+# Short caches save most of a gigabyte and are no slower.
+_KERNEL_CACHES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "128", "LRU_CACHE_CAPACITY": "16"}
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and give its exit status. A fault that the user can put right is told in one line."""
     options = _parse(sys.argv[1:] if arguments is None else arguments)
+    for name, capacity in _KERNEL_CACHES.items():
+        os.environ.setdefault(name, capacity)
     try:
         options.command(options)
     except BrokenPipeError:  # a reader such as `head` has seen enough

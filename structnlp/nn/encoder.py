@@ -62,7 +62,7 @@ class LSTMEncoder(nn.Module):
         self.spelling = SpellingEncoder(characters, embedding_size)
         self.first_layer = BiLSTM(2 * embedding_size, hidden_size)
         self.upper_layers = nn.ModuleList(BiLSTM(self.size, hidden_size) for _ in range(layers - 1))
-        self.neighbours = NeighbourPredictor(hidden_size)
+        self.neighbours = NeighbourPredictor(hidden_size) if language_model_weight else None
         self.language_model_weight = language_model_weight
         self.word_dropout = SharedDropout(word_dropout, None, rescale=False)  # index 0 is the unknown word
         self.spelling_dropout = SharedDropout(_SPELLING_DROPOUT, -1, rescale=False)
@@ -84,7 +84,7 @@ class LSTMEncoder(nn.Module):
         embedded = self.embedding(self.word_dropout(word_ids)).to(spelt.dtype)
         states = self.first_layer(self.input_dropout(torch.cat([embedded, spelt], dim=-1)), lengths)
         loss = torch.zeros((), device=device)
-        if self.training and self.language_model_weight > 0:
+        if self.training and self.neighbours is not None:
             loss = self.language_model_weight * self.neighbours(self.dropout(states), word_ids, lengths)
         for layer in self.upper_layers:
             states = states + layer(self.dropout(states), lengths)

@@ -25,7 +25,8 @@ def warm_start(folder: str, blueprint: Blueprint) -> tuple[Model, Blueprint]:
     model = blueprint.build()
     weights = model.state_dict()
     for name, value in trained.state_dict().items():
-        weights[name][tuple(map(slice, value.shape))] = value  # new items come last on every axis
+        if name in weights:  # a loss that is now turned off has no layer
+            weights[name][tuple(map(slice, value.shape))] = value  # new items come last on every axis
     return model, blueprint
 
 

@@ -6,8 +6,12 @@ defaults:
   - _self_
 
 encoder:
+  hidden_size: 200
   layers: 2
-  language_model_weight: 0.1
+  language_model_weight: 0.2
+
+learner:
+  weight_decay: 0.1
 
 trainer:
   max_epochs: 30
