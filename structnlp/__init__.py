@@ -11,8 +11,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from structnlp import chart as chart
     from structnlp import nn as nn
+    from structnlp.structures.alignment import MonotoneAlignment as MonotoneAlignment
     from structnlp.structures.chain import LinearChain as LinearChain
+    from structnlp.structures.constituency import ConstituencyTree as ConstituencyTree
+    from structnlp.structures.ctc import CTC as CTC
     from structnlp.structures.dependency import DependencyTree as DependencyTree
+    from structnlp.structures.dependency import ValenceTree as ValenceTree
+    from structnlp.structures.parts import Parts as Parts
+    from structnlp.structures.pcfg import PCFG as PCFG
+    from structnlp.structures.semi_markov import SemiMarkov as SemiMarkov
     from structnlp.structures.structure import Structure as Structure
     from structnlp.tasks.storage import load as load
 
@@ -20,6 +27,13 @@ _MODULES = ("chart", "nn")
 _HOMES = {
     "DependencyTree": "structures.dependency",
     "LinearChain": "structures.chain",
+    "CTC": "structures.ctc",
+    "ConstituencyTree": "structures.constituency",
+    "MonotoneAlignment": "structures.alignment",
+    "PCFG": "structures.pcfg",
+    "Parts": "structures.parts",
+    "SemiMarkov": "structures.semi_markov",
+    "ValenceTree": "structures.dependency",
     "Structure": "structures.structure",
     "load": "tasks.storage",
 }

@@ -29,6 +29,19 @@ class Batch(NamedTuple):
     size: int
     scores: Sequence[Tensor]
     lengths: Sequence[Tensor | None]
+    draws: int = 0  # the number of structures to sample or rank
+
+
+def widest_float(device: torch.device) -> torch.dtype:
+    return torch.float32 if device.type == "mps" else torch.float64
+
+
+def repeated(program: Program, batch: Batch, times: int) -> Batch:
+    """Each sentence several times in a row."""
+    pairs = zip(batch.scores, program.inputs, strict=True)
+    scores = [each.repeat_interleave(times, 0) if each.dim() > len(table.shape) else each for each, table in pairs]
+    lengths = [None if each is None else each.repeat_interleave(times) for each in batch.lengths]
+    return Batch(batch.size * times, scores, lengths, batch.draws)
 
 
 def measure(program: Program, shapes: Sequence[Sequence[int]], batch_size: int) -> dict[str, int]:

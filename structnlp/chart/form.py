@@ -102,6 +102,9 @@ class Expr(metaclass=_Interned):
     def __and__(self, other: Expr) -> Expr:
         return self._apply("and", other)
 
+    def __or__(self, other: Expr) -> Expr:
+        return self._apply("or", other)
+
     def equals(self, other: Expr | float) -> Expr:
         return self._apply("equal", other)
 
@@ -217,6 +220,10 @@ class Rule:
     along_sums: bool = False
 
     @property
+    def is_sparse(self) -> bool:
+        return bool(self.guard or self.lookups)
+
+    @property
     def values(self) -> list[Expr]:
         found = [value for _, value in (*self.lookups, *self.stores)]
         return found if self.guard is None else [self.guard, *found]
@@ -273,14 +280,18 @@ class Program:
         names = tuple(unused_name(f"x{axis}", self.lengths + self.sizes) for axis in range(len(table.shape)))
         return names, tuple(map(variable, names))
 
+    def fill(self, table: Table, number: float) -> Rule:
+        cells, at = self.axes(table)
+        return Rule(cells, domains.within(at, table.shape), ((Load(table, at), Const(number, table.type)),))
+
     @cached_property
     def rules(self) -> list[Placed]:
         return list(placed_rules(self.body))
 
     @property
     def outputs(self) -> list[Table]:
-        """The total comes first."""
-        return sorted(self.written("output"), key=lambda table: bool(table.shape or table.name != "total"))
+        """The total comes first, then any other scores, then what is found for each input in turn."""
+        return sorted(self.written("output"), key=lambda table: (table.type == "int64", table.name != "total"))
 
     def written(self, role: str) -> list[Table]:
         tables = dict.fromkeys(target.table for place in self.rules for target, _ in place.rule.stores)
@@ -332,12 +343,13 @@ def map_rules(
     return tuple(result)
 
 
-def apply(name: str, *operands: Expr | float) -> Expr:
+def apply(name: str, *operands: Expr | float, result: Type | None = None) -> Expr:
     """An arithmetic operation on operands of one type, which plain numbers take on.
 
-    Beside the operators of `Expr` there are ``where``, ``maximum`` (its second operand if the first is NaN), ``round``,
-    ``exp``, ``log``, ``exp2_small`` (2**x for x within ±0.5), ``minimum``, ``scale`` (x * 2**y for whole y below the
-    type's largest exponent) and ``exponent`` (the floor of log2, for positive x).
+    Beside the operators of `Expr` there are ``where``, ``maximum`` (its second operand if the first is NaN),
+    ``minimum``, ``round``, ``exp``, ``log``, ``multiply_add`` (rounded once), ``exp2_small`` (2**x for x within ±0.5),
+    ``scale`` (x * 2**y for whole y below the type's largest exponent), ``exponent`` (the floor of log2), ``hash`` (of
+    a state and a number) and ``exponential`` (noise from a hash).
     """
     numbers = operands[1:] if name == "where" else operands
     types = {operand.type for operand in numbers if isinstance(operand, Expr)}
@@ -349,7 +361,7 @@ def apply(name: str, *operands: Expr | float) -> Expr:
         neutral = Const(int(name == "multiply"), shared)
         if neutral in args:
             return args[args[0] is neutral]
-    return Op(name, args, "bool" if name in ("greater", "less", "equal") else shared)
+    return Op(name, args, "bool" if name in ("greater", "less", "equal") else result or shared)
 
 
 def where(condition: Expr, chosen: Expr | float, otherwise: Expr | float) -> Expr:

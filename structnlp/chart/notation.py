@@ -118,7 +118,7 @@ class Chart:
         self._lengths: list[str] = []
         self._sizes: list[str] = []
         self._inputs: list[Table] = []
-        self._names = {declared.RESULT.table.name}
+        self._names = {"result", "total", "entropy", "seed", "draw", "draws", "other_draw"}  # used by transforms
         self._open = [_Block(None, (), [])]
         self._origins: list[str] = []
 

@@ -43,41 +43,53 @@ def _query(text: str) -> Query:
 
 # Unlike `custom_op`, these calls do not import the compiler's front end, which takes over a second.
 torch.library.define(
-    "structnlp::chart", "(str engine, str query, SymInt size, Tensor[] scores, Tensor?[] lengths) -> Tensor[]"
+    "structnlp::chart",
+    "(str engine, str query, SymInt size, Tensor[] scores, Tensor?[] lengths, SymInt draws) -> Tensor[]",
 )
 
 
 @torch.library.impl("structnlp::chart", "default")
 def _run_operator(
-    engine: str, query: str, size: int, scores: list[Tensor], lengths: list[Tensor | None]
+    engine: str, query: str, size: int, scores: list[Tensor], lengths: list[Tensor | None], draws: int
 ) -> list[Tensor]:
     lengths = [None if each is None else each.contiguous() for each in lengths]
-    return engine_module(engine).run(_query(query), Batch(size, scores, lengths))
+    return engine_module(engine).run(_query(query), Batch(size, scores, lengths, draws))
 
 
 @torch.library.register_fake("structnlp::chart")
 def _output_shapes(
-    engine: str, query: str, size: int, scores: list[Tensor], lengths: list[Tensor | None]
+    engine: str, query: str, size: int, scores: list[Tensor], lengths: list[Tensor | None], draws: int
 ) -> list[Tensor]:
     asked = _query(query)
     program = program_of(asked.recurrence)
     extents = measure(program, [each.shape for each in scores], size)
-    outputs = [scores[0].new_empty(size, dtype=torch.float64)]
+    totals = {"entropy": [(size,), (size,)], "rank": [(size,), (size, draws)]}.get(asked.kind, [(size,)])
+    outputs = [scores[0].new_empty(shape, dtype=torch.float64) for shape in totals]
     for table in program.inputs:
-        if table.name in asked.wanted:
-            table, dtype = (choices_table(program, table), torch.int64) if asked.kind == "max" else (table, None)
-            outputs.append(scores[0].new_empty((size, *shape_of(program, table, extents)), dtype=dtype))
+        if table.name in asked.wanted and asked.kind in ("sum", "entropy"):
+            outputs.append(scores[0].new_empty((size, *shape_of(program, table, extents))))
+        elif table.name in asked.wanted:
+            shape = shape_of(program, choices_table(program, table), extents)
+            outputs.append(scores[0].new_empty((size, *[draws] * (asked.kind != "max"), *shape), dtype=torch.int64))
     return outputs
 
 
-def _run(
-    call: Call, kind: str, scores: Sequence[Tensor], wanted: tuple[str, ...], along: tuple[str, ...] = ()
+def run(
+    call: Call,
+    kind: str,
+    scores: Sequence[Tensor],
+    wanted: tuple[str, ...],
+    along: tuple[str, ...] = (),
+    draws: int = 0,
 ) -> list[Tensor]:
+    """The outputs of a `Query`, with no gradients."""
     if torch.compiler.is_compiling():
         query = "|".join([call.recurrence, kind, " ".join(wanted), " ".join(along)])
-        return torch.ops.structnlp.chart(call.engine, query, call.size, list(scores), list(call.lengths))
+        return torch.ops.structnlp.chart(
+            call.engine, query, call.size, [each.detach() for each in scores], list(call.lengths), draws
+        )
     return engine_module(call.engine).run(
-        Query(call.recurrence, kind, wanted, along), Batch(call.size, scores, call.lengths)
+        Query(call.recurrence, kind, wanted, along), Batch(call.size, scores, call.lengths, draws)
     )
 
 
@@ -96,25 +108,33 @@ def _per_input(
     return result
 
 
-class _LogPartition(torch.autograd.Function):
-    """Runs the reverse pass with the forward one, while the chart is in the cache, and keeps only the marginals."""
+class _Scalar(torch.autograd.Function):
+    """Log Z or the entropy. The reverse pass runs with the forward one, while the chart is still in the cache."""
 
     @staticmethod
-    def forward(ctx: Any, call: Call, moving: tuple[str, ...], dtype: torch.dtype, *scores: Tensor) -> Tensor:
-        total, *found = _run(call, "sum", scores, moving)
-        ctx.call, ctx.moving = call, moving
-        ctx.save_for_backward(*scores, *found)
-        return total.to(dtype)
+    def forward(
+        ctx: Any, call: Call, kind: str, moving: tuple[str, ...], dtype: torch.dtype, *scores: Tensor
+    ) -> Tensor:
+        outputs = run(call, kind, scores, moving)
+        ctx.call, ctx.kind, ctx.moving, ctx.found = call, kind, moving, outputs[-len(moving) :]
+        ctx.save_for_backward(*scores)
+        return outputs[-len(moving) - 1].to(dtype)
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> Any:
-        saved, count = ctx.saved_tensors, len(ctx.call.names)
-        scores, found = saved[:count], saved[count:]
-        if torch.is_grad_enabled():
-            found = marginals(ctx.call, scores, ctx.moving)
-        upstream = upstream.to(scores[0].dtype)
-        scaled = [each * upstream.view(-1, *[1] * (each.dim() - 1)) for each in found]
-        return None, None, None, *_per_input(ctx.call, scores, ctx.moving, scaled)
+        scores, moving = ctx.saved_tensors, ctx.moving
+        upstream = (upstream if ctx.kind == "sum" else -upstream).to(scores[0].dtype)
+        if torch.is_grad_enabled() and ctx.kind == "sum":
+            found, multiply = marginals(ctx.call, scores, moving), torch.mul
+        elif torch.compiler.is_compiling():
+            found, multiply = ctx.found, torch.mul
+        else:  # what was found becomes the gradient, so a second pass over a retained graph finds it anew
+            found, ctx.found = ctx.found or run(ctx.call, ctx.kind, scores, moving)[-len(moving) :], None
+            multiply = Tensor.mul_  # type: ignore[assignment]
+            if torch.is_grad_enabled():
+                found, multiply = [each + _NoThirdDerivative.apply(*scores) for each in found], torch.mul
+        scaled = [multiply(each, upstream.view(-1, *[1] * (each.dim() - 1))) for each in found]
+        return None, None, None, None, *_per_input(ctx.call, scores, moving, scaled)
 
 
 class _Marginals(torch.autograd.Function):
@@ -122,7 +142,7 @@ class _Marginals(torch.autograd.Function):
     def forward(ctx: Any, call: Call, wanted: tuple[str, ...], moving: tuple[str, ...], *scores: Tensor) -> Any:
         ctx.call, ctx.wanted, ctx.moving = call, wanted, moving
         ctx.save_for_backward(*scores)
-        return tuple(_run(call, "sum", scores, wanted)[1:])
+        return tuple(run(call, "sum", scores, wanted)[1:])
 
     @staticmethod
     def backward(ctx: Any, *directions: Tensor) -> Any:
@@ -136,7 +156,7 @@ def _hessian_times(
 ) -> Sequence[Tensor]:
     """The Hessian of log Z is symmetric, so the marginals' tangent is also their gradient."""
     if not torch.is_grad_enabled():
-        return _run(call, "sum", [*scores, *directions], wanted, along)[1:]
+        return run(call, "sum", [*scores, *directions], wanted, along)[1:]
     refusal = _NoThirdDerivative.apply(*scores)
     return [each + refusal for each in _HessianProduct.apply(call, tuple(scores), along, wanted, *directions)]
 
@@ -168,17 +188,14 @@ class _NoThirdDerivative(torch.autograd.Function):
         raise RuntimeError('compiled charts give two derivatives of log Z; for a third, pass backend="torch"')
 
 
-def log_partition(call: Call, scores: Sequence[Tensor], dtype: torch.dtype) -> Tensor:
+def scalar(call: Call, kind: str, scores: Sequence[Tensor], dtype: torch.dtype) -> Tensor:
+    """Log Z for the kind ``"sum"``, and the entropy for ``"entropy"``."""
     if torch.is_grad_enabled() and (moving := _moving(call, scores)):
-        return _LogPartition.apply(call, moving, dtype, *scores)
-    return _run(call, "sum", scores, ())[0].to(dtype)
+        return _Scalar.apply(call, kind, moving, dtype, *scores)
+    return run(call, kind, scores, ())[-1].to(dtype)
 
 
 def marginals(call: Call, scores: Sequence[Tensor], wanted: tuple[str, ...]) -> Sequence[Tensor]:
     if torch.is_grad_enabled() and (moving := _moving(call, scores)):
         return _Marginals.apply(call, wanted, moving, *scores)
-    return _run(call, "sum", scores, wanted)[1:]
-
-
-def best(call: Call, scores: Sequence[Tensor], wanted: tuple[str, ...]) -> list[Tensor]:
-    return _run(call, "max", [each.detach() for each in scores] if torch.compiler.is_compiling() else scores, wanted)
+    return run(call, "sum", scores, wanted)[1:]

@@ -11,15 +11,19 @@ from structnlp.chart.transforms import schedule
 from structnlp.chart.transforms.backtrace import backtrace
 from structnlp.chart.transforms.blocked import BlockedInside, find_labels
 from structnlp.chart.transforms.inside import Inside
+from structnlp.chart.transforms.ranking import ranking
 from structnlp.chart.transforms.reverse import reverse
-from structnlp.chart.transforms.tangent import tangent
+from structnlp.chart.transforms.sampling import sampling
+from structnlp.chart.transforms.tangent import entropy, tangent
 
 
 class Query(NamedTuple):
     """A program's outputs are the total, then one for each of the ``wanted`` scores.
 
     Kind ``"sum"`` gives log Z and marginals; with directions for the scores in ``along``, the rate at which the
-    marginals change. Kind ``"max"`` gives the best score and the choices of the best structure.
+    marginals change. Kind ``"entropy"`` gives log Z, the entropy and minus its gradients. Kind ``"max"`` gives the best
+    score and the choices of the best structure. Kinds ``"sample"`` and ``"rank"`` give the choices of several
+    structures, the latter after their scores.
     """
 
     recurrence: str
@@ -27,23 +31,30 @@ class Query(NamedTuple):
     wanted: tuple[str, ...] = ()
     along: tuple[str, ...] = ()
 
+    @property
+    def sums(self) -> bool:
+        return self.kind not in ("max", "rank")
+
 
 def lower(query: Query, score_type: Type, summing: Summing | None, *, copies_scores: bool) -> Program:
     """The scheduled program for a query, with sums held as ``summing`` holds them, or else in blocks."""
     source = program_of(query.recurrence)
-    if query.kind == "max":
-        program = backtrace(Inside(source, Max(), score_type), query.wanted)
+    if query.sums and summing is None:
+        inside: Inside = BlockedInside(source, score_type)
     else:
-        inside = Inside(source, summing, score_type) if summing else BlockedInside(source, score_type)
-        program = schedule.factor_out(reverse(inside, query.wanted))
-    program = schedule.vectorise(schedule.prune(schedule.fuse(schedule.prune(program))))
+        inside = Inside(source, summing if query.sums and summing else Max(), score_type)
+    transform = {"max": backtrace, "rank": ranking, "sample": sampling}.get(query.kind, reverse)
+    program = schedule.prune(schedule.factor_out(transform(inside, query.wanted)))
+    program = schedule.vectorise(schedule.prune(schedule.fuse(program)))
     if copies_scores:
         program = schedule.stage(program)
+    if query.kind == "entropy":
+        return schedule.prune(entropy(program))
     return schedule.prune(tangent(program, query.along)) if query.along else program
 
 
 def suits_blocks(query: Query) -> bool:
-    return query.kind != "max" and find_labels(program_of(query.recurrence)) is not None
+    return query.sums and find_labels(program_of(query.recurrence)) is not None
 
 
 def runs_deep(query: Query) -> bool:

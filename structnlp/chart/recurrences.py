@@ -23,6 +23,11 @@ class Recurrence:
         return Recurrence("+".join([self.key, *[name for name in sorted(options) if options[name]]]))
 
     @property
+    def inputs(self) -> dict[str, tuple[int, tuple[int, ...]]]:
+        """For each input, its number of axes without the batch's, and its key."""
+        return {name: (rank, key) for name, rank, key in _inputs(self.key)}
+
+    @property
     def program(self) -> Program:
         return program_of(self.key)
 
@@ -40,6 +45,14 @@ def recurrence(declare: Callable[..., Weight]) -> Recurrence:
     _DECLARED[key] = declare
     program_of(key)
     return Recurrence(key)
+
+
+def _inputs(key: str) -> tuple[tuple[str, int, tuple[int, ...]], ...]:
+    return tuple((table.name, len(table.shape), table.key) for table in program_of(key).inputs)
+
+
+# All that torch.compiler.assume_constant_result does, without its second of imports.
+_inputs._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 @cache

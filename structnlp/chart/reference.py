@@ -1,65 +1,154 @@
-"""Answers queries on the `torch` back end, where marginals and best structures are gradients of the total."""
+"""Answers queries on the `torch` back end, where marginals, samples and best structures are gradients of the total."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from structnlp.chart.backends.torch_backend import Best, Log, reduce
-from structnlp.chart.batch import Batch
+from structnlp.chart.backends.torch_backend import reduce
+from structnlp.chart.batch import Batch, repeated, widest_float
 from structnlp.chart.form import Table
 from structnlp.chart.recurrences import program_of
 
-
-def _widest(scores: Tensor) -> Tensor:
-    return scores if scores.device.type == "mps" else scores.double()
+_SENTENCES_AT_ONCE = 256  # for samples, each of which runs the whole chart
 
 
-def _total(recurrence: str, batch: Batch, semiring: type[Log]) -> Tensor:
-    scores = [_widest(each) for each in batch.scores]
-    total = reduce(recurrence, batch._replace(scores=[each.unsqueeze(0) for each in scores]), semiring)[0]
+class _Log:
+    """Log-sum-exp with -inf as zero, and finite derivatives there. Semirings here follow torch-struct's protocol."""
+
+    ranks = 1
+
+    def size(self) -> int:
+        return self.ranks
+
+    def convert(self, scores: Tensor) -> Tensor:
+        return scores.unsqueeze(0)
+
+    def zero_(self, weights: Tensor) -> Tensor:
+        return weights.fill_(-math.inf)
+
+    def one_(self, weights: Tensor) -> Tensor:
+        self.zero_(weights)[0] = 0
+        return weights
+
+    def mul(self, first: Tensor, second: Tensor) -> Tensor:
+        return first + second
+
+    def sum(self, weights: Tensor) -> Tensor:
+        peak = weights.detach().amax(-1)
+        is_zero = peak == -math.inf
+        total = (weights - peak.masked_fill(is_zero, 0)[..., None]).exp().sum(-1)
+        return peak + total.masked_fill(is_zero, 1).log()
+
+
+class _Drawn(_Log):
+    """Log-sum-exp, whose gradient goes to one term drawn by Gumbel noise."""
+
+    def sum(self, weights: Tensor) -> Tensor:
+        fixed = weights.detach()
+        noisy = fixed - fixed.amax(-1, keepdim=True) - torch.empty_like(fixed).exponential_().log()
+        drawn = weights.gather(-1, noisy.argmax(-1, keepdim=True)).squeeze(-1)
+        return super().sum(fixed) + torch.where(drawn.isfinite(), drawn - drawn.detach(), 0)
+
+
+class _Best(_Log):
+    """The best few scores, with ties going to the first term. NaN travels as +inf, as in the compiled `Max`."""
+
+    def __init__(self, ranks: int) -> None:
+        self.ranks = ranks
+        pairs = [(a, b) for a in range(ranks) for b in range(ranks // (a + 1))]  # no other pair can be among the best
+        self._first, self._second = map(list, zip(*pairs, strict=True))
+
+    def convert(self, scores: Tensor) -> Tensor:
+        scores = scores.masked_fill(scores.isnan(), math.inf).unsqueeze(0)
+        return torch.cat([scores, scores.new_full((self.ranks - 1, *scores.shape[1:]), -math.inf)])
+
+    def mul(self, first: Tensor, second: Tensor) -> Tensor:
+        return self._keep_best(first[self._first] + second[self._second]) if self.ranks > 1 else first + second
+
+    def sum(self, weights: Tensor) -> Tensor:
+        return self._keep_best(weights.movedim(-1, 0).flatten(0, 1))
+
+    def _keep_best(self, weights: Tensor) -> Tensor:
+        weights = weights.masked_fill(weights.isnan(), -math.inf)
+        return weights.max(0, keepdim=True).values if self.ranks == 1 else weights.topk(self.ranks, 0).values
+
+
+def _totals(recurrence: str, batch: Batch, semiring: _Log) -> Tensor:
+    scores = [each.to(widest_float(each.device)) for each in batch.scores]
+    totals = reduce(recurrence, batch._replace(scores=[semiring.convert(each) for each in scores]), semiring)
     # Nothing flows from a total of zero, and scores that no rule read still get a gradient.
-    unread = sum(each.flatten()[:0].sum() for each in scores)
-    return total.masked_fill(total == -math.inf, -math.inf) + unread
+    return totals.masked_fill(totals == -math.inf, -math.inf) + _nothing(scores)
 
 
-def _gradients(recurrence: str, batch: Batch, wanted: Sequence[str], semiring: type[Log]) -> list[Tensor]:
-    """The total, then for each wanted input its gradient in each sentence."""
-    tables = program_of(recurrence).inputs
-    keeps_graph = semiring is Log and torch.is_grad_enabled() and any(each.requires_grad for each in batch.scores)
+def _nothing(tensors: Sequence[Tensor]) -> Any:
+    return sum(each.flatten()[:0].sum() for each in tensors)
+
+
+def _gradients(
+    recurrence: str, batch: Batch, wanted: Sequence[str], semiring: _Log, keeps_graph: bool = False
+) -> tuple[Tensor, list[Sequence[Tensor]]]:
+    """The totals ``[ranks, B]``, and for each rank the gradient of each wanted input in each sentence."""
     with torch.inference_mode(False), torch.enable_grad():
-        scores = []
-        for table, each in zip(tables, batch.scores, strict=True):
+        scores, leaves = [], []
+        for table, each in zip(program_of(recurrence).inputs, batch.scores, strict=True):
             each = each if keeps_graph and each.requires_grad else each.detach().clone()
-            if semiring is Best:
-                each = each.masked_fill(each.isnan(), math.inf)
             if table.name in wanted:
                 each = each.expand(batch.size, *each.shape[each.dim() - len(table.shape) :]).clone().requires_grad_()
+                leaves.append(each)
             scores.append(each)
-        total = _total(recurrence, batch._replace(scores=scores), semiring)
-        leaves = [each for table, each in zip(tables, scores, strict=True) if table.name in wanted]
-        gradients = torch.autograd.grad(total.sum(), leaves, create_graph=keeps_graph) if leaves else ()
+        totals = _totals(recurrence, batch._replace(scores=scores), semiring)
+        gradients: list[Sequence[Tensor]] = [
+            torch.autograd.grad(total.sum(), leaves, retain_graph=True, create_graph=keeps_graph) if leaves else ()
+            for total in totals
+        ]
         if keeps_graph:  # marginals that happen to be constant still have a derivative
-            gradients = tuple(each + total.flatten()[:0].sum() for each in gradients)
-    return [total if keeps_graph else total.detach(), *gradients]
+            gradients = [[each + _nothing(scores) for each in rank] for rank in gradients]
+    return totals.detach(), gradients
 
 
 def log_partition(recurrence: str, batch: Batch) -> Tensor:
-    return _total(recurrence, batch, Log)
+    return _totals(recurrence, batch, _Log())[0]
 
 
-def marginals(recurrence: str, batch: Batch, wanted: Sequence[str]) -> list[Tensor]:
-    return _gradients(recurrence, batch, wanted, Log)[1:]
+def marginals(recurrence: str, batch: Batch, wanted: Sequence[str]) -> Sequence[Tensor]:
+    keeps_graph = torch.is_grad_enabled() and any(each.requires_grad for each in batch.scores)
+    return _gradients(recurrence, batch, wanted, _Log(), keeps_graph)[1][0]
+
+
+def _structures(recurrence: str, batch: Batch, wanted: Sequence[str], semiring: _Log) -> list[Tensor]:
+    """The totals ``[B, ranks]``, then the choices ``[B, ranks, ...]`` among each wanted score."""
+    totals, taken = _gradients(recurrence, batch, wanted, semiring)
+    totals = totals.masked_fill(totals[0] == math.inf, math.nan)
+    tables = [table for table in program_of(recurrence).inputs if table.name in wanted]
+    choices = [
+        torch.stack(
+            [_choices(table, rank[place], total.isfinite()) for rank, total in zip(taken, totals, strict=True)], 1
+        )
+        for place, table in enumerate(tables)
+    ]
+    return [totals.T, *choices]
 
 
 def best(recurrence: str, batch: Batch, wanted: Sequence[str]) -> list[Tensor]:
-    total, *taken = _gradients(recurrence, batch, wanted, Best)
-    total = total.masked_fill(total == math.inf, math.nan)
-    tables = [table for table in program_of(recurrence).inputs if table.name in wanted]
-    return [total, *(_choices(table, each, total.isfinite()) for table, each in zip(tables, taken, strict=True))]
+    return [each[:, 0] for each in _structures(recurrence, batch, wanted, _Best(1))]
+
+
+def ranked(recurrence: str, batch: Batch, wanted: Sequence[str]) -> list[Tensor]:
+    return _structures(recurrence, batch, wanted, _Best(batch.draws))
+
+
+def sample(recurrence: str, batch: Batch, wanted: Sequence[str]) -> list[Tensor]:
+    at_once, rounds = max(_SENTENCES_AT_ONCE // max(batch.size, 1), 1), []
+    for done in range(0, batch.draws, at_once):
+        count = min(at_once, batch.draws - done)
+        _, *choices = _structures(recurrence, repeated(program_of(recurrence), batch, count), wanted, _Drawn())
+        rounds.append([each[:, 0].unflatten(0, (batch.size, count)) for each in choices])
+    return [torch.cat(each, 1) for each in zip(*rounds, strict=True)]
 
 
 def _choices(table: Table, taken: Tensor, is_found: Tensor) -> Tensor:

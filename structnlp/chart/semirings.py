@@ -9,8 +9,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
+import numpy
+
 from structnlp.chart.domains import Domain
 from structnlp.chart.form import Argmax, Const, Expr, Reduce, Type, apply, reduction, where
+
+_LOG2_E = 1 / math.log(2)
 
 Fields = dict[str, Expr]
 """A weight, as named numbers. Every semiring has a ``level``, which adds under ``times``; -inf makes it zero."""
@@ -146,7 +150,7 @@ class Scaled(Summing):
         return {"level": Const(0, self.sum_type), "mantissa": Const(1, self.sum_type)}
 
     def lift(self, score: Expr) -> Fields:
-        bits = score.to("float64") * (1 / math.log(2))
+        bits = score.to("float64") * _LOG2_E
         level = apply("round", bits)
         fraction = where(bits.equals(-math.inf), 0, bits - level).to(score.type)
         return self._weight(level, apply("exp2_small", fraction).to(self.sum_type))
@@ -190,10 +194,16 @@ class NarrowScaled(Scaled):
     NEGLIGIBLE = -(2.0**28)
     LOWEST = -(2.0**120)
 
+    def lift(self, score: Expr) -> Fields:
+        high = float(numpy.float32(_LOG2_E))
+        level = apply("round", score * high)
+        fraction = apply("multiply_add", score, high, level * -1) + score * (_LOG2_E - high)
+        fraction = where(level < self.NEGLIGIBLE, 0, fraction)
+        level = where(score.equals(-math.inf), score, apply("maximum", level, -(2.0**80)))  # finite stays finite
+        return self._weight(level, apply("exp2_small", fraction))
+
     def _weight(self, level: Expr, mantissa: Expr) -> Fields:
-        if level.type == "float64":  # keep the lowest finite scores finite
-            level = where(level.equals(-math.inf), level, apply("maximum", level, -(2.0**80))).to("float32")
-        mantissa = where((level < -self.EXACT) & (level > self.NEGLIGIBLE), math.nan, mantissa)
+        mantissa = where((level < -self.EXACT) & (level > 2 * self.NEGLIGIBLE), math.nan, mantissa)
         return super()._weight(level, where(level > self.EXACT, math.nan, mantissa))
 
     def total(self, weight: Fields) -> Expr:

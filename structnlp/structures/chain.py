@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
+from typing import Self
 
 import torch
 from torch import Tensor
 
-from structnlp.chart import Chart, Weight, recurrence
-from structnlp.structures.structure import Parts, Structure
-from structnlp.structures.validation import check_scores, checked
+from structnlp.chart import Chart, Recurrence, Weight, recurrence
+from structnlp.structures.parts import Parts
+from structnlp.structures.sequences import LabelSequence
+from structnlp.structures.structure import Lengths
+from structnlp.structures.validation import check_scores
+
+_EDGES = ("start", "end")
 
 
 @recurrence
@@ -32,7 +37,13 @@ def linear_chain(chart: Chart, by_position: bool = False, has_start: bool = Fals
     return chart.sum(prefix[n - 1, c] * (end[c] if end else chart.one) for c in chart.each("c", tags))
 
 
-class LinearChain(Structure):
+def _variant(scores: Mapping[str, Tensor]) -> Recurrence:
+    return linear_chain(
+        by_position=scores["transitions"].dim() == 4, has_start="start" in scores, has_end="end" in scores
+    )
+
+
+class LinearChain(LabelSequence):
     """A distribution over tag sequences ``[B, N]``, with -1 in the padding.
 
     Args:
@@ -52,7 +63,7 @@ class LinearChain(Structure):
         self,
         emissions: Tensor,
         transitions: Tensor,
-        lengths: Tensor | Sequence[int] | None = None,
+        lengths: Lengths = None,
         *,
         start: Tensor | None = None,
         end: Tensor | None = None,
@@ -61,19 +72,28 @@ class LinearChain(Structure):
     ) -> None:
         check_scores("emissions", emissions, ["B", "N", "C"])
         batch, words, tags = emissions.shape
-        if tags == 0:
-            raise ValueError(f"emissions has shape {list(emissions.shape)}, expected at least one tag")
         check_scores("transitions", transitions, [tags, tags], [batch, max(words - 1, 0), tags, tags], like=emissions)
         scores = {"emissions": emissions, "transitions": transitions}
-        for name, edge in (("start", start), ("end", end)):
+        for name, edge in zip(_EDGES, (start, end), strict=True):
             if edge is not None:
                 check_scores(name, edge, [tags], [batch, tags], like=emissions)
                 scores[name] = edge
-        variant = linear_chain(by_position=transitions.dim() == 4, has_start=start is not None, has_end=end is not None)
-        super().__init__(variant, scores, lengths, words, [words], backend=backend, validate_args=validate_args)
+        super().__init__(
+            _variant(scores), scores, lengths, words, [words], backend=backend, validate_args=validate_args
+        )
 
-    def from_choices(self, choices: Tensor) -> Tensor:
-        return choices.squeeze(-1)
+    def by_part(self, name: str) -> Self:
+        emissions, transitions = self.scores["emissions"], self.scores["transitions"]
+        if name == "transitions":
+            scores = self.scores | {name: transitions.expand(*self.batch_shape, max(self.words - 1, 0), -1, -1)}
+        elif name in _EDGES and name not in self.scores:
+            scores = self.scores | {name: emissions.new_zeros(emissions.shape[2]).expand(*self.batch_shape, -1)}
+        else:
+            return super().by_part(name)
+        detailed = self.with_scores()
+        detailed.scores = {each: scores[each] for each in ("emissions", "transitions", *_EDGES) if each in scores}
+        detailed.recurrence = _variant(scores)
+        return detailed
 
     def to_parts(self, structures: Tensor) -> dict[str, Parts]:
         mask, positions = self.mask, torch.arange(self.words, device=structures.device)
@@ -89,13 +109,3 @@ class LinearChain(Structure):
         if "end" in self.scores:
             parts["end"] = Parts((structures,), positions == self.lengths[:, None] - 1)
         return parts
-
-    def is_valid(self, structures: Tensor) -> Tensor:
-        return ~self._out_of_range(structures).any(-1)
-
-    def check(self, structures: Tensor) -> Tensor:
-        is_wrong = self._out_of_range(structures) & ((structures != -1) & self.mask).any(-1, keepdim=True)
-        return checked(structures, is_wrong, "tags", "a tag from 0 to {}", self.scores["emissions"].shape[2] - 1)
-
-    def _out_of_range(self, tags: Tensor) -> Tensor:
-        return (tags.clamp(0, self.scores["emissions"].shape[2] - 1) != tags) & self.mask

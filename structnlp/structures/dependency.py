@@ -1,58 +1,109 @@
-"""Projective dependency trees (Eisner 1996), in O(N³) time and O(N²) space."""
+"""Distributions over dependency trees."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
+from typing import Any, Self
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from structnlp.chart import Chart, Weight, recurrence
-from structnlp.structures.structure import Parts, Structure
+from structnlp.chart import Recurrence
+from structnlp.chart.inference import Inference
+from structnlp.structures.eisner import eisner, second_order, valence
+from structnlp.structures.parts import Parts
+from structnlp.structures.structure import Lengths, Structure
 from structnlp.structures.validation import check_scores, checked
 
-
-@recurrence
-def eisner(chart: Chart, labelled: bool = False, single_root: bool = False) -> Weight:
-    """Over the span from i to j:
-
-    - ``right`` is i with all its descendants on the right, and ``left`` is j with all its descendants on the left;
-    - ``to_right`` is the arc from i to j with all that lies between them, and ``to_left`` the arc from j to i.
-    """
-    n = chart.length("n")
-    if labelled:
-        labels = chart.size("labels")
-        labelled_arcs = chart.scores("arcs", n + 1, n + 1, labels, key=1)
-        arcs = chart.table("any_label", n + 1, n + 1)
-        for h in chart.each("h", n + 1):
-            for d in chart.each("d", 1, n + 1):
-                for direction in (h < d, h > d):
-                    with chart.when(direction):
-                        arcs[h, d] = chart.sum(labelled_arcs[h, d, x] for x in chart.each("label", labels))
-    else:
-        arcs = chart.scores("arcs", n + 1, n + 1, key=1)
-    # A single root stays outside the spans and takes its one dependent last, so that position i is word i + 1.
-    skip = int(single_root)
-    size = n + 1 - skip
-    inner, to_right, to_left, right, left = (
-        chart.span_table(name, size) for name in ("inner", "to_right", "to_left", "right", "left")
-    )
-
-    for i in chart.each("i", size):
-        right[i, i] = left[i, i] = chart.one
-    for i, j in chart.spans(size):
-        inner[i, j] = chart.sum(right[i, k] * left[k + 1, j] for k in chart.each("k", i, j))
-        to_right[i, j] = inner[i, j] * arcs[i + skip, j + skip]
-        to_left[i, j] = inner[i, j] * arcs[j + skip, i + skip].where(i + skip >= 1)
-        right[i, j] = chart.sum(to_right[i, k] * right[k, j] for k in chart.each("k", i + 1, j + 1))
-        left[i, j] = chart.sum(left[i, k] * to_left[k, j] for k in chart.each("k", i, j))
-    if single_root:
-        return chart.sum(left[0, k] * right[k, n - 1] * arcs[0, k + 1] for k in chart.each("k", n))
-    return right[0, n]
+_SECOND_ORDER = ("siblings", "grandparents")
 
 
-class DependencyTree(Structure):
-    """A distribution over projective dependency trees.
+class _HeadedTree(Structure):
+    """What all distributions over ``heads[B, N]``, or (head, label) pairs ``[B, N, 2]``, have in common."""
+
+    projective = single_root = True
+
+    def __init__(self, recurrence: Recurrence, scores: Mapping[str, Tensor], lengths: Lengths, **options: Any) -> None:
+        self.labelled, words = scores["arcs"].dim() == 4, scores["arcs"].shape[1] - 1
+        super().__init__(recurrence, scores, lengths, words, [words, 2] if self.labelled else [words], **options)
+
+    @staticmethod
+    def _check_arcs(arcs: Tensor, *labels: list[str]) -> None:
+        check_scores("arcs", arcs, *[["B", "N + 1", "N + 1", *last] for last in labels])
+        if arcs.shape[1] != arcs.shape[2] or arcs.shape[1] == 0:
+            raise ValueError(f"arcs has shape {list(arcs.shape)}, expected N + 1 heads by N + 1 dependents")
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"projective": self.projective, "single_root": self.single_root}
+
+    def from_choices(self, choices: Tensor) -> Tensor:
+        return (choices[..., 1:, :] if self.labelled else choices[..., 1:, 0]).contiguous()
+
+    def to_parts(self, structures: Tensor) -> dict[str, Parts]:
+        labels = (structures[..., 1],) if self.labelled else ()
+        return {"arcs": Parts((self._heads(structures), self._dependents, *labels), self.mask)}
+
+    def is_valid(self, structures: Tensor) -> Tensor:
+        mask, wrong = self.mask, self._out_of_range(structures)
+        wrong = wrong.any(-1) if self.labelled else wrong
+        heads = torch.where(mask & ~wrong, self._heads(structures), 0)
+
+        ancestors, reach = pad(heads, (1, 0)), 1
+        while reach < self.words:
+            ancestors, reach = ancestors.gather(-1, ancestors), reach * 2
+        wrong = wrong | (ancestors[..., 1:] != 0)
+
+        if self.projective:
+            low, high = torch.minimum(heads, self._dependents), torch.maximum(heads, self._dependents)
+            starts_inside = (low[..., None] < low[..., None, :]) & (low[..., None, :] < high[..., None])
+            wrong = wrong | (starts_inside & (high[..., None] < high[..., None, :])).any(-1)
+        is_tree = ~wrong.any(-1)
+        return is_tree & (((heads == 0) & mask).sum(-1) <= 1) if self.single_root else is_tree
+
+    def check(self, structures: Tensor) -> Tensor:
+        return self._checked(structures, ((self._heads(structures) != -1) & self.mask).any(-1, keepdim=True))
+
+    def check_partial(self, partial: Tensor) -> Tensor:
+        return self._checked(partial, None)
+
+    def _checked(self, structures: Tensor, is_given: Tensor | None) -> Tensor:
+        is_wrong = self._out_of_range(structures)
+        is_wrong = is_wrong & (
+            structures != -1 if is_given is None else is_given[..., None] if self.labelled else is_given
+        )
+        if not self.labelled:
+            return checked(structures, is_wrong, "heads", "a head from 0 to the sentence's length")
+        expected = "(head, label), with a head from 0 to the sentence's length and a label from 0 to {}"
+        return checked(structures, is_wrong, "tree", expected, self.scores["arcs"].shape[3] - 1)
+
+    @property
+    def _dependents(self) -> Tensor:
+        return torch.arange(1, self.words + 1, device=self.device)
+
+    def _heads(self, structures: Tensor) -> Tensor:
+        return structures[..., 0] if self.labelled else structures
+
+    def _previous_siblings(self, heads: Tensor) -> Tensor:
+        """The next dependent of each word's head towards that head, or the head itself if there is none."""
+        words = self._dependents
+        reach = words - heads  # from the head, signed
+        is_inward = (heads[..., None] == heads[..., None, :]) & (reach[..., None] * reach[..., None, :] > 0)
+        is_inward = is_inward & (reach.abs()[..., None, :] < reach.abs()[..., None]) & self.mask[:, None, :]
+        return heads + reach.sign() * pad(torch.where(is_inward, reach.abs()[..., None, :], 0), (1, 0)).amax(-1)
+
+    def _out_of_range(self, structures: Tensor) -> Tensor:
+        heads = self._heads(structures)
+        wrong = ((heads < 0) | (heads > self.lengths[:, None])) & self.mask
+        if not self.labelled:
+            return wrong
+        labels = structures[..., 1]
+        return torch.stack([wrong, (labels.clamp(0, self.scores["arcs"].shape[3] - 1) != labels) & self.mask], -1)
+
+
+class DependencyTree(_HeadedTree):
+    """A distribution over dependency trees.
 
     A tree is ``heads[B, N]`` as in CoNLL-U, where words count from 1 and 0 is the root; with labels it is
     ``[B, N, 2]``, holding (head, label). The padding holds -1.
@@ -61,7 +112,12 @@ class DependencyTree(Structure):
         arcs: ``[B, N + 1, N + 1]``, indexed ``[head, dependent]``; a last axis ``L`` adds labels. The diagonal and the
             root's column are ignored.
         lengths: ``[B]`` words in each sentence, without the root; by default N.
+        projective: whether arcs may not cross.
         single_root: whether exactly one word depends on the root.
+        siblings: ``[B, N + 1, N + 1, N + 1]``, indexed ``[h, s, d]``: s is h's previous dependent on d's side, or h
+            itself if d is the first there.
+        grandparents: ``[B, N + 1, N + 1, N + 1]``, indexed ``[g, h, d]`` for the arcs g → h → d. An arc from the root
+            takes ``[0, 0, d]``.
 
     Example:
         >>> DependencyTree(torch.zeros(1, 4, 4)).log_partition.exp().round()
@@ -71,69 +127,102 @@ class DependencyTree(Structure):
     def __init__(
         self,
         arcs: Tensor,
-        lengths: Tensor | Sequence[int] | None = None,
+        lengths: Lengths = None,
         *,
         projective: bool = True,
         single_root: bool = True,
+        siblings: Tensor | None = None,
+        grandparents: Tensor | None = None,
         backend: str | None = None,
         validate_args: bool | None = None,
     ) -> None:
-        check_scores("arcs", arcs, ["B", "N + 1", "N + 1"], ["B", "N + 1", "N + 1", "L"])
-        if arcs.shape[1] != arcs.shape[2] or 0 in arcs.shape[1:]:
-            raise ValueError(
-                f"arcs has shape {list(arcs.shape)}, expected [B, N + 1, N + 1] or [B, N + 1, N + 1, L > 0]"
-            )
-        if not projective:
-            raise ValueError("projective is False, but only projective trees are supported")
-        self.labelled, self.single_root, words = arcs.dim() == 4, single_root, arcs.shape[1] - 1
-        variant = eisner(labelled=self.labelled, single_root=single_root)
-        event_shape = [words, 2] if self.labelled else [words]
-        super().__init__(
-            variant, {"arcs": arcs}, lengths, words, event_shape, backend=backend, validate_args=validate_args
-        )
+        self._check_arcs(arcs, [], ["L"])
+        self.projective, self.single_root, scores = projective, single_root, {"arcs": arcs}
+        for name, triples in zip(_SECOND_ORDER, (siblings, grandparents), strict=True):
+            if triples is not None:
+                check_scores(name, triples, [*arcs.shape[:3], arcs.shape[1]], like=arcs)
+                scores[name] = triples
+        super().__init__(self._variant(scores), scores, lengths, backend=backend, validate_args=validate_args)
 
-    def from_choices(self, choices: Tensor) -> Tensor:
-        return (choices[..., 1:, :] if self.labelled else choices[..., 1:, 0]).contiguous()
+    def _variant(self, scores: Mapping[str, Tensor]) -> Recurrence:
+        options = {"labelled": scores["arcs"].dim() == 4, "single_root": self.single_root}
+        if len(scores) == 1:
+            return eisner(**options)
+        if not self.projective:
+            raise ValueError(
+                "siblings and grandparents need projective=True: with crossing arcs, exact inference over them is NP-hard"
+            )
+        return second_order(**options, has_siblings="siblings" in scores, has_grandparents="grandparents" in scores)
+
+    @property
+    def _inference(self) -> Inference:
+        if self.projective:
+            return super()._inference
+        from structnlp.structures.spanning.inference import SpanningInference
+
+        return SpanningInference(self.recurrence, self.scores, self._lengths, self.batch_shape[0], self.backend)
+
+    def by_part(self, name: str) -> Self:
+        if name not in _SECOND_ORDER or name in self.scores:
+            return super().by_part(name)
+        zeros = self.scores["arcs"].new_zeros(self.words + 1)
+        scores = self.scores | {name: zeros.expand(*self.batch_shape, *[self.words + 1] * 3)}
+        detailed = self.with_scores()
+        detailed.scores = {each: scores[each] for each in ("arcs", *_SECOND_ORDER) if each in scores}
+        detailed.recurrence = self._variant(scores)
+        return detailed
 
     def to_parts(self, structures: Tensor) -> dict[str, Parts]:
-        dependents = torch.arange(1, self.words + 1, device=structures.device)
-        labels = (structures[..., 1],) if self.labelled else ()
-        return {"arcs": Parts((self._heads(structures), dependents, *labels), self.mask)}
+        parts, heads = super().to_parts(structures), self._heads(structures).clamp(0, self.words)
+        if "siblings" in self.scores:
+            parts["siblings"] = Parts((heads, self._previous_siblings(heads), self._dependents), self.mask)
+        if "grandparents" in self.scores:
+            parts["grandparents"] = Parts((pad(heads, (1, 0)).gather(-1, heads), heads, self._dependents), self.mask)
+        return parts
 
-    def is_valid(self, structures: Tensor) -> Tensor:
-        mask, dependents = self.mask, torch.arange(1, self.words + 1, device=structures.device)
-        wrong = self._out_of_range(structures)
-        wrong = wrong.any(-1) if self.labelled else wrong
-        heads = torch.where(mask & ~wrong, self._heads(structures), 0)
 
-        ancestors, reach = torch.nn.functional.pad(heads, (1, 0)), 1
-        while reach < self.words:
-            ancestors, reach = ancestors.gather(-1, ancestors), reach * 2
-        wrong = wrong | (ancestors[..., 1:] != 0)
+class ValenceTree(_HeadedTree):
+    """A distribution over projective trees with one root, under the dependency model with valence.
 
-        low, high = torch.minimum(heads, dependents), torch.maximum(heads, dependents)
-        starts_inside = (low[..., None] < low[..., None, :]) & (low[..., None, :] < high[..., None])
-        wrong = wrong | (starts_inside & (high[..., None] < high[..., None, :])).any(-1)
-        is_tree = ~wrong.any(-1)
-        return is_tree & (((heads == 0) & mask).sum(-1) <= 1) if self.single_root else is_tree
+    On each side, a word decides before each dependent to go on, and finally to stop. Trees are ``heads[B, N]``.
 
-    def check(self, structures: Tensor) -> Tensor:
-        is_given = ((self._heads(structures) != -1) & self.mask).any(-1, keepdim=True)
-        if not self.labelled:
-            return checked(
-                structures, self._out_of_range(structures) & is_given, "heads", "a head from 0 to the sentence's length"
-            )
-        expected = "(head, label), with a head from 0 to the sentence's length and a label from 0 to {}"
-        is_wrong = self._out_of_range(structures) & is_given[..., None]
-        return checked(structures, is_wrong, "tree", expected, self.scores["arcs"].shape[3] - 1)
+    Args:
+        arcs: ``[B, N + 1, N + 1]``, as for `DependencyTree`.
+        decisions: ``[B, N, 2, 2, 2]``, indexed by the word (from 0), the side (0 left, 1 right), whether that side has
+            a dependent yet, and the decision (0 go on, 1 stop).
+        lengths: ``[B]`` words in each sentence; by default N.
 
-    def _heads(self, structures: Tensor) -> Tensor:
-        return structures[..., 0] if self.labelled else structures
+    Example:
+        >>> ValenceTree(torch.zeros(1, 4, 4), torch.zeros(1, 3, 2, 2, 2)).log_partition.exp().round()
+        tensor([7.])
+    """
 
-    def _out_of_range(self, structures: Tensor) -> Tensor:
-        heads = self._heads(structures)
-        wrong = ((heads < 0) | (heads > self.lengths[:, None])) & self.mask
-        if not self.labelled:
-            return wrong
-        labels = structures[..., 1]
-        return torch.stack([wrong, (labels.clamp(0, self.scores["arcs"].shape[3] - 1) != labels) & self.mask], -1)
+    def __init__(
+        self,
+        arcs: Tensor,
+        decisions: Tensor,
+        lengths: Lengths = None,
+        *,
+        backend: str | None = None,
+        validate_args: bool | None = None,
+    ) -> None:
+        self._check_arcs(arcs, [])
+        check_scores("decisions", decisions, [arcs.shape[0], arcs.shape[1] - 1, 2, 2, 2], like=arcs)
+        super().__init__(
+            valence, {"arcs": arcs, "decisions": decisions}, lengths, backend=backend, validate_args=validate_args
+        )
+
+    def to_parts(self, structures: Tensor) -> dict[str, Parts]:
+        mask, words = self.mask.expand_as(structures), self._dependents.expand_as(structures)
+        is_right, is_later = words > structures, self._previous_siblings(structures) != structures
+        is_child = (structures[..., None, :] == words[..., None]) & mask[..., None, :]
+        has_left, has_right = ((is_child & (is_right == side)[..., None, :]).any(-1) for side in (False, True))
+        no, yes = torch.zeros_like(mask), torch.ones_like(mask)
+        # One decision to go on for each arc from a word, then each word's two decisions to stop.
+        word = torch.cat([structures, words, words], -1) - 1
+        flags = [
+            torch.cat(each, -1).long()
+            for each in ([is_right, no, yes], [is_later, has_left, has_right], [no, yes, yes])
+        ]
+        taken = torch.cat([mask & (structures > 0), mask, mask], -1)
+        return super().to_parts(structures) | {"decisions": Parts((word, *flags), taken)}

@@ -2,28 +2,32 @@
 
 from __future__ import annotations
 
+import copy
 import math
-from collections.abc import Mapping, Sequence
-from typing import ClassVar, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor
-from torch.distributions import Distribution, constraints
+from torch.distributions import Distribution, constraints, register_kl
 
 from structnlp.chart import Recurrence
-from structnlp.chart.inference import Inference, choose_backend
-from structnlp.structures.validation import as_integers, as_lengths, check_shape
+from structnlp.chart.batch import widest_float
+from structnlp.chart.inference import Inference, choose_backend, expected_sum
+from structnlp.structures.parts import Parts, add_up, count_parts
+from structnlp.structures.validation import as_integers, as_lengths, check_broadcasts, check_shape, checked
 
+Lengths = Tensor | Sequence[int] | None
 
-class Parts(NamedTuple):
-    """The entries of one score tensor that structures take.
-
-    ``at`` has an index tensor for each axis after the batch's. They and ``taken`` broadcast to ``[..., B, P]``, for P
-    possible parts; where ``taken`` is false the indices may hold anything.
-    """
-
-    at: tuple[Tensor, ...]
-    taken: Tensor
+_KINDS = {
+    "log_partition": "sum",
+    "marginals": "sum",
+    "max": "max",
+    "argmax": "max",
+    "entropy": "entropy",
+    "sample": "sample",
+    "topk": "rank",
+}
 
 
 class Structure(Distribution):
@@ -37,32 +41,42 @@ class Structure(Distribution):
         lengths: ``[B]`` words in each sentence, or None if none is padded.
         words: the padded length.
         event_shape: the shape of one structure.
+        other_lengths: for each further length of the recurrence, by its argument's name, the same two values.
     """
 
     arg_constraints: ClassVar[dict[str, constraints.Constraint]] = {}  # type: ignore[misc]
+    support = constraints.dependent
+    optional_parts: ClassVar[tuple[str, ...]] = ()  # scores that `by_part` can add as zeros
+    identifying_part: ClassVar[str | None] = None  # the scores whose choices tell a structure; by default the first
 
     def __init__(
         self,
         recurrence: Recurrence,
         scores: Mapping[str, Tensor],
-        lengths: Tensor | Sequence[int] | None,
+        lengths: Lengths,
         words: int,
         event_shape: Sequence[int],
         *,
+        other_lengths: Mapping[str, tuple[Lengths, int]] | None = None,
         backend: str | None = None,
         validate_args: bool | None = None,
     ) -> None:
         self.recurrence, self.scores, self.words = recurrence, dict(scores), words
         self._main = next(iter(scores))
         first = scores[self._main]
-        super().__init__(first.shape[:1], torch.Size(event_shape), validate_args=False)
+        self._batch_shape, self._event_shape = first.shape[:1], torch.Size(event_shape)
         self._validate_args = Distribution._validate_args if validate_args is None else validate_args
-        self.backend = choose_backend(backend, first.device)
-        self._lengths = as_lengths("lengths", lengths, first, words, self._validate_args)
-        self._inference = Inference(recurrence, scores, [self._lengths], first.shape[0], self.backend)
+        self.backend, self.device = choose_backend(backend, first.device), first.device
+        given = {"lengths": (lengths, words), **(other_lengths or {})}
+        self._longest = [longest for _, longest in given.values()]
+        self._lengths = [
+            as_lengths(name, each, first, longest, self._validate_args) for name, (each, longest) in given.items()
+        ]
+
+    # What a structure defines.
 
     def from_choices(self, choices: Tensor) -> Tensor:
-        """Structures from the choices among the first scores: for each key, the part's other indices or -1."""
+        """Structures from choices ``[..., B, *keys, other axes]``: for each key, the part's other indices or -1."""
         raise NotImplementedError
 
     def to_parts(self, structures: Tensor) -> dict[str, Parts]:
@@ -70,30 +84,116 @@ class Structure(Distribution):
         raise NotImplementedError
 
     def is_valid(self, structures: Tensor) -> Tensor:
-        """Which of the structures ``[..., B]`` the recurrence can build."""
-        raise NotImplementedError
+        """Which of the structures ``[..., B]`` exist. By default, those that the chart rebuilds from their parts."""
+        leading = structures.shape[: structures.dim() - len(self.event_shape)]
+        many = self._repeated(math.prod(leading[:-1]))
+        flat = structures.reshape(math.prod(leading), *self.event_shape)
+        name = self.identifying_part or self._main
+        many = many.by_part(name)
+        taken = count_parts(many.to_parts(flat)[name], many.scores[name].shape, many.dtype)
+        level = {other: torch.zeros_like(scores) for other, scores in many.scores.items()}
+        best, choices = many.with_scores(**level | {name: torch.where(taken > 0, 0.0, -math.inf)})._best(name)
+        rebuilt = many.from_choices(choices)
+        is_same = (rebuilt == flat).unsqueeze(-1).flatten(1).all(1)
+        return (is_same & best.isfinite()).view(leading)
 
     def check(self, structures: Tensor) -> Tensor:
         """Raise for an entry that is out of range, and return the structures."""
         return structures
 
+    def check_partial(self, partial: Tensor) -> Tensor:
+        """The same for a partial structure, in which any entry may be -1."""
+        return self.check(partial)
+
+    def allowed_by(self, partial: Tensor) -> dict[str, Tensor]:
+        """Masks for `given`. By default a part must agree with the known indices of the part that has its key."""
+        shape, (at, taken) = self.scores[self._main].shape, self.to_parts(partial)[self._main]
+        key = self._key(self._main)
+        allowed = torch.ones(shape, dtype=torch.bool, device=self.device)
+        for axis in [axis for axis in range(len(at)) if axis not in key]:
+            known = Parts(tuple([at[own] for own in sorted([*key, axis])]), taken & (at[axis] >= 0))
+            own_shape = [size if own - 1 in (-1, axis, *key) else 1 for own, size in enumerate(shape)]
+            marks = count_parts(
+                known, [size for own, size in enumerate(shape) if own - 1 in (-1, axis, *key)], self.dtype
+            )
+            marks = marks.view(own_shape) > 0
+            allowed = allowed & (marks | ~marks.any(axis + 1, keepdim=True))
+        return {self._main: allowed}
+
+    def by_part(self, name: str) -> Self:
+        """The same distribution, in which the scores called ``name`` have an entry for each part of each sentence."""
+        if name not in self.scores:
+            raise ValueError(f"part is {name!r}, expected one of {', '.join(self.part_marginals)}")
+        scores = self.scores[name]
+        return (
+            self
+            if self._has_batch(name)
+            else self.with_scores(**{name: scores.expand(*self.batch_shape, *scores.shape)})
+        )
+
+    def with_scores(self, **scores: Tensor) -> Self:
+        """The same distribution with some scores replaced."""
+        changed = copy.copy(self)
+        changed.scores = self.scores | scores
+        return changed
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """What two distributions must share, beside their type and lengths, to range over the same structures."""
+        return {}
+
+    @property
+    def _inference(self) -> Inference:
+        return Inference(self.recurrence, self.scores, self._lengths, self.batch_shape[0], self.backend)
+
+    def _key(self, name: str) -> tuple[int, ...]:
+        return self.recurrence.inputs[name][1]
+
+    def _has_batch(self, name: str) -> bool:
+        return name == self._main or self.scores[name].dim() > self.recurrence.inputs[name][0]
+
+    def _repeated(self, times: int) -> Self:
+        """The whole batch, several times over."""
+        if times == 1:
+            return self
+        tiled = {
+            name: each.repeat(times, *[1] * (each.dim() - 1))
+            for name, each in self.scores.items()
+            if self._has_batch(name)
+        }
+        many = self.with_scores(**tiled)
+        many._batch_shape = torch.Size([self.batch_shape[0] * times])
+        many._lengths = [None if each is None else each.repeat(times) for each in self._lengths]
+        return many
+
+    # Sizes.
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """The type of results: float64 if any scores are, else float32."""
+        return torch.float64 if any([each.dtype == torch.float64 for each in self.scores.values()]) else torch.float32
+
     @property
     def lengths(self) -> Tensor:
         """``[B]``: the number of words in each sentence."""
-        if self._lengths is None:
-            return torch.full(self.batch_shape, self.words, device=self.scores[self._main].device)
-        return self._lengths
+        return self._length(0)
+
+    def _length(self, which: int) -> Tensor:
+        lengths = self._lengths[which]
+        return torch.full(self.batch_shape, self._longest[which], device=self.device) if lengths is None else lengths
 
     @property
     def mask(self) -> Tensor:
         """``[B, N]``: true at words, false in the padding."""
-        lengths = self.lengths
-        return torch.arange(self.words, device=lengths.device) < lengths[:, None]
+        return torch.arange(self.words, device=self.device) < self.lengths[:, None]
+
+    # Sums.
 
     @property
     def log_partition(self) -> Tensor:
         """``[B]``: log Z, the log of the summed ``exp(score)`` of all structures."""
-        return self._inference.log_partition(self._inference.dtype)
+        inference = self._inference
+        return inference.log_partition(inference.dtype)
 
     @property
     def marginals(self) -> Tensor:
@@ -101,9 +201,93 @@ class Structure(Distribution):
         return self._inference.marginals((self._main,))[0]
 
     @property
+    def part_marginals(self) -> Mapping[str, Tensor]:
+        """The marginals of any scores by name, always with a batch axis. Each is computed when it is looked up."""
+        return _PartMarginals(self)
+
+    def entropy(self) -> Tensor:
+        """``[B]``, in nats; 0 for a sentence with no structure."""
+        return self._inference.entropy()
+
+    def expectation(self, costs: Tensor | Mapping[str, Tensor]) -> Tensor:
+        """``[B]``: the expected sum of the costs of a structure's parts.
+
+        ``costs`` broadcasts to `marginals`, or is a dict whose entries broadcast to `part_marginals`.
+        """
+        return sum(
+            [expected_sum(*pair) for pair in self._weighted(costs)], torch.zeros(self.batch_shape, device=self.device)
+        )
+
+    def _weighted(self, costs: Tensor | Mapping[str, Tensor]) -> list[tuple[Tensor, Tensor]]:
+        """Each tensor of costs, after the expected counts of its entries."""
+        named, detailed = {self._main: costs} if isinstance(costs, Tensor) else costs, self
+        for name, cost in named.items():
+            if name not in self.scores or cost.dim() > self.scores[name].dim():
+                detailed = detailed.by_part(name)
+        names = tuple([name for name in detailed.scores if name in named])
+        pairs = list(zip(detailed._inference.marginals(names), [named[name] for name in names], strict=True))
+        for name, (counts, cost) in zip(names, pairs, strict=True):
+            check_broadcasts("costs" if named is not costs else f"costs[{name!r}]", cost, counts.shape)
+        return pairs
+
+    def cross_entropy(self, other: Structure) -> Tensor:
+        """``[B]``: the expectation of ``-other.log_prob``; infinite where ``other`` forbids a possible part."""
+        return self._cross_entropy(other).to(torch.promote_types(self.dtype, other.dtype))
+
+    def _cross_entropy(self, other: Structure) -> Tensor:
+        ours, theirs = self._widened(), self._comparable(other)._widened()
+        log_z = theirs.log_partition
+        expected, is_infinite = torch.zeros_like(log_z), log_z == -math.inf
+        for counts, scores in ours._weighted(theirs.scores):
+            is_forbidden = scores == -math.inf
+            expected = expected + expected_sum(counts, torch.where(is_forbidden, 0, scores))
+            is_infinite = is_infinite | (is_forbidden & (counts > 0)).unsqueeze(-1).flatten(1).any(1)
+        with torch.no_grad():
+            is_empty = ours.log_partition == -math.inf
+        return torch.where(is_empty, 0, torch.where(is_infinite, math.inf, log_z - expected))
+
+    def _widened(self) -> Self:
+        return self.with_scores(**{name: each.to(widest_float(self.device)) for name, each in self.scores.items()})
+
+    def _comparable(self, other: Structure) -> Structure:
+        if type(other) is not type(self) or other.options != self.options:
+            got = (
+                f"{type(other).__name__} with {other.options}" if isinstance(other, Structure) else type(other).__name__
+            )
+            raise ValueError(f"the other distribution is a {got}, expected a {type(self).__name__} with {self.options}")
+        check_shape(f"the other distribution's {self._main}", other.scores[self._main], self.scores[self._main].shape)
+        if not self._validate_args:
+            return other
+        same = other.with_scores()
+        pairs = [(self._length(which), other._length(which)) for which in range(len(self._lengths))]
+        same._lengths = [
+            checked(theirs, theirs != ours, "the other distribution's lengths", "the same lengths")
+            for ours, theirs in pairs
+        ]
+        return same
+
+    def reduce(self, semiring: Any, other: Structure | None = None) -> Tensor:
+        """Run the recurrence in a torch-struct semiring, in tensor operations on any back end.
+
+        ``other`` supplies the second scores for a semiring of pairs, such as ``KLDivergenceSemiring``.
+        """
+        return self._inference.reduce(semiring, None if other is None else self._comparable(other)._inference)
+
+    # Structures.
+
+    def _best(self, name: str) -> list[Tensor]:
+        return self._inference.best((name,))
+
+    @property
+    def _identified(self) -> tuple[Self, str]:
+        name = self.identifying_part or self._main
+        return self if name in self.scores else self.by_part(name), name
+
+    @property
     def argmax(self) -> Tensor:
         """The best structure of each sentence; all -1 if there is none."""
-        return self.from_choices(self._inference.best((self._main,))[1])
+        source, name = self._identified
+        return self.from_choices(source._best(name)[1])
 
     @property
     def mode(self) -> Tensor:
@@ -112,58 +296,176 @@ class Structure(Distribution):
     @property
     def max(self) -> Tensor:
         """``[B]``: the best score. Its gradient marks the parts of `argmax`."""
-        if not (torch.is_grad_enabled() and any([scores.requires_grad for scores in self.scores.values()])):
-            return self._inference.best(())[0].to(self._inference.dtype)
-        best, choices = self._inference.best((self._main,))
-        return torch.where(best.isfinite(), self._add_up(self.from_choices(choices)), best).to(self._inference.dtype)
+        if not self._has_gradient:
+            return self._inference.best(())[0].to(self.dtype)
+        source, name = self._identified
+        best, choices = source._best(name)
+        return self._with_gradient(best, self.from_choices(choices))
+
+    @property
+    def mbr(self) -> Tensor:
+        """The possible structure with the most expected correct parts."""
+        source, name = self._identified
+        with torch.no_grad():
+            gains = {other: torch.zeros_like(scores, dtype=self.dtype) for other, scores in source.scores.items()}
+            gains[name] = source._inference.marginals((name,))[0]
+            gains = {
+                other: torch.where(source.scores[other] == -math.inf, -math.inf, gain) for other, gain in gains.items()
+            }
+            return source.with_scores(**gains).argmax
+
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        """Independent exact samples ``[*sample_shape, B, *event_shape]``, seeded by torch's generator."""
+        (source, name), count = self._identified, math.prod(sample_shape)
+        choices = source._inference.sample(max(count, 1), (name,))[0][:, :count]
+        return self.from_choices(choices.transpose(0, 1)).reshape(*sample_shape, *self.batch_shape, *self.event_shape)
+
+    def topk(self, k: int) -> tuple[Tensor, Tensor]:
+        """The scores ``[k, B]`` and structures ``[k, B, ...]`` of the k best, then -inf and -1 when they run out."""
+        if not isinstance(k, int) or k < 1:
+            raise ValueError(f"k is {k!r}, expected a positive integer")
+        source, name = self._identified
+        scores, choices = source._inference.ranked(k, (name,))
+        structures = self.from_choices(choices.transpose(0, 1)).contiguous()
+        return self._with_gradient(scores.T.contiguous(), structures), structures
+
+    @property
+    def _has_gradient(self) -> bool:
+        return torch.is_grad_enabled() and any([scores.requires_grad for scores in self.scores.values()])
+
+    def _with_gradient(self, scores: Tensor, structures: Tensor) -> Tensor:
+        if self._has_gradient:
+            again = self._add_up(structures)
+            scores = scores + torch.where(scores.isfinite(), again - again.detach(), 0)
+        return scores.to(self.dtype)
+
+    def relaxed_sample(
+        self, temperature: float | Tensor, shape: Sequence[int] = (), *, hard: bool = False, part: str | None = None
+    ) -> Tensor:
+        """The marginals ``[*shape, B, ...]`` after adding Gumbel noise to the part's scores and dividing all scores.
+
+        With ``hard``, the indicators of the noisy scores' best structure, carrying those marginals' gradients.
+        """
+        if not isinstance(temperature, Tensor) and not temperature > 0:
+            raise ValueError(f"temperature is {temperature!r}, expected a positive number")
+        name = part or self._main
+        many = self.by_part(name)._repeated(math.prod(shape))
+        scores = {other: each.to(self.dtype) for other, each in many.scores.items()}
+        uniform = torch.rand(scores[name].shape, dtype=self.dtype, device=self.device)
+        scores[name] = scores[name] - (-uniform.clamp(min=torch.finfo(self.dtype).tiny).log()).log()
+        noisy = many.with_scores(**{other: _divided(each, temperature) for other, each in scores.items()})
+        relaxed = noisy._inference.marginals((name,))[0]
+        if hard:
+            relaxed = noisy.indicators(noisy.argmax, name) + (relaxed - relaxed.detach())
+        return relaxed.view(*shape, *self.batch_shape, *relaxed.shape[1:])
+
+    # Given structures.
 
     def score(self, value: Tensor) -> Tensor:
         """The summed scores of the parts of structures ``[..., B, *event_shape]``; -inf for an impossible one."""
-        return self._score(value).to(self._inference.dtype)
+        return self._score(value).to(self.dtype)
 
     def log_prob(self, value: Tensor) -> Tensor:
         """The log-probability of structures ``[..., B, *event_shape]``."""
         score = self._score(value)
         difference = score - self._inference.log_partition(score.dtype)
-        # A score that absorbs log Z's other terms can round above it.
-        capped = difference - difference.detach().clamp(min=0)
-        return torch.where(score == -math.inf, -math.inf, capped).to(self._inference.dtype)
+        capped = difference - difference.detach().clamp(min=0)  # rounding may leave a certain structure just above 0
+        return torch.where(score == -math.inf, -math.inf, capped).to(self.dtype)
 
-    def source(self, query: str = "marginals") -> str:
-        """The generated code behind ``log_partition``, ``marginals``, ``max`` or ``argmax`` on this back end."""
-        kinds = {"log_partition": "sum", "marginals": "sum", "max": "max", "argmax": "max"}
-        if query not in kinds:
-            raise ValueError(f"query is {query!r}, expected one of {', '.join(kinds)}")
-        return self._inference.source(kinds[query], (self._main,) if query in ("marginals", "argmax") else ())
+    def indicators(self, value: Tensor, part: str | None = None) -> Tensor:
+        """How often structures take each part, shaped ``[..., *marginals.shape]``; zeros for an impossible one."""
+        name, structures = part or self._main, self._structures(value)
+        detailed = self.by_part(name)
+        at, taken = detailed.to_parts(structures)[name]
+        return count_parts(
+            Parts(at, taken & self.is_valid(structures)[..., None]), detailed.scores[name].shape, self.dtype
+        )
 
-    def _score(self, value: Tensor) -> Tensor:
-        structures = as_integers("value", value, self.scores[self._main].device)
+    def restrict(self, allowed: Tensor, part: str | None = None) -> Self:
+        """The distribution over the structures whose parts a boolean mask, shaped like the marginals, all allows."""
+        name = part or self._main
+        if not isinstance(allowed, Tensor) or allowed.dtype != torch.bool:
+            raise ValueError(f"allowed has type {getattr(allowed, 'dtype', type(allowed))}, expected a boolean tensor")
+        detailed = self if name in self.scores and allowed.dim() <= self.scores[name].dim() else self.by_part(name)
+        check_broadcasts("allowed", allowed, detailed.scores[name].shape)
+        with torch.enable_grad():  # like any distribution, the result follows the grad mode of its own queries
+            return detailed.with_scores(
+                **{name: torch.where(allowed.to(self.device), detailed.scores[name], -math.inf)}
+            )
+
+    def given(self, value: Tensor) -> Self:
+        """The distribution over the structures that agree with a partial one, in which -1 means unknown."""
+        partial = as_integers("value", value, self.device)
+        check_shape("value", partial, [*self.batch_shape, *self.event_shape])
+        partial = self.check_partial(partial) if self._validate_args else partial
+        restricted = self
+        for name, allowed in self.allowed_by(partial).items():
+            restricted = restricted.restrict(allowed, name)
+        return restricted
+
+    def _structures(self, value: Tensor) -> Tensor:
+        structures = as_integers("value", value, self.device)
         shape = [*self.batch_shape, *self.event_shape]
         leading = structures.shape[: max(structures.dim() - len(shape), 0)]
         check_shape("value", structures, [*leading, *shape], *([[*leading, 1, *shape[1:]]] if leading else []))
         structures = structures.expand(*leading, *shape)
-        if self._validate_args:
-            structures = self.check(structures)
+        return self.check(structures) if self._validate_args else structures
+
+    def _score(self, value: Tensor) -> Tensor:
+        structures = self._structures(value)
         total = self._add_up(structures)
         return torch.where(self.is_valid(structures) & (total != -math.inf), total, -math.inf)
 
     def _add_up(self, structures: Tensor) -> Tensor:
         """Sums in float64, so that a large common offset cancels against log Z."""
-        wide = torch.float32 if structures.device.type == "mps" else torch.float64
-        sentences = torch.arange(self.batch_shape[0], device=structures.device)[:, None]
-        total = structures.new_zeros(structures.shape[: structures.dim() - len(self.event_shape)], dtype=wide)
-        for name, (at, taken) in self.to_parts(structures).items():
-            scores = self.scores[name]
-            if scores.numel() == 0:
-                total = total + scores.sum()
-                continue
-            # Indexing adds up its gradient in the tensor's own type, too coarsely in half precision.
-            scores = scores.to(self._inference.dtype)
-            at = tuple([index.clamp(0, size - 1) for index, size in zip(at, scores.shape[-len(at) :], strict=True)])
-            entries = scores[(sentences, *at) if scores.dim() > len(at) else at]
-            total = total + torch.where(taken, entries, 0).sum(-1, dtype=wide)
+        leading = structures.shape[: structures.dim() - len(self.event_shape)]
+        total = torch.zeros(leading, dtype=widest_float(self.device), device=self.device)
+        for name, parts in self.to_parts(structures).items():
+            if name in self.scores:
+                # Indexing adds up its gradient in the tensor's own type, too coarsely in half precision.
+                total = total + add_up(parts, self.scores[name].to(self.dtype), total.dtype)
         return total
+
+    def source(self, query: str = "marginals") -> str:
+        """The generated code behind a query on this back end."""
+        if query not in _KINDS:
+            raise ValueError(f"query is {query!r}, expected one of {', '.join(_KINDS)}")
+        source, name = self._identified if query in ("argmax", "sample", "topk") else (self, self._main)
+        return source._inference.source(_KINDS[query], () if query in ("log_partition", "max", "entropy") else (name,))
 
     def __repr__(self) -> str:
         shapes = ", ".join(f"{name}={list(scores.shape)}" for name, scores in self.scores.items())
         return f"{type(self).__name__}({shapes}, backend={self.backend!r})"
+
+
+def _divided(scores: Tensor, temperature: float | Tensor) -> Tensor:
+    if not isinstance(temperature, Tensor):
+        return scores / temperature
+    counts = scores.isfinite()  # the others would make the temperature's gradient NaN
+    return torch.where(counts, torch.where(counts, scores, 0) / temperature, scores)
+
+
+class _PartMarginals(Mapping[str, Tensor]):
+    def __init__(self, distribution: Structure) -> None:
+        self._distribution = distribution
+        self._names = list(distribution.scores)
+        self._names += [name for name in distribution.optional_parts if name not in distribution.scores]
+
+    def __getitem__(self, name: str) -> Tensor:
+        if name not in self._names:
+            raise KeyError(f"part is {name!r}, expected one of {', '.join(self._names)}")
+        return self._distribution.by_part(name)._inference.marginals((name,))[0]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+@register_kl(Structure, Structure)
+def _kl_divergence(p: Structure, q: Structure) -> Tensor:
+    return (p._cross_entropy(q) - p._widened().entropy()).to(torch.promote_types(p.dtype, q.dtype))

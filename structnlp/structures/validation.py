@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 IGNORED_LABEL = -100
+_COUNTS = ("C", "K", "L", "S", "T")  # axes that cannot be empty
 
 
 def check_scores(name: str, scores: Tensor, *shapes: Sequence[int | str], like: Tensor | None = None) -> None:
@@ -18,6 +19,16 @@ def check_scores(name: str, scores: Tensor, *shapes: Sequence[int | str], like: 
     if like is not None and scores.device != like.device:
         raise ValueError(f"{name} is on {scores.device}, expected {like.device} like the other scores")
     check_shape(name, scores, *shapes)
+    for shape in shapes:
+        if len(shape) == scores.dim() and any(
+            [
+                isinstance(axis, str) and axis in _COUNTS and size == 0
+                for axis, size in zip(shape, scores.shape, strict=True)
+            ]
+        ):
+            raise ValueError(
+                f"{name} has shape {list(scores.shape)}, expected {_show(shape)} with no empty axis of labels"
+            )
 
 
 def check_shape(name: str, tensor: Tensor, *shapes: Sequence[int | str]) -> None:
@@ -27,8 +38,20 @@ def check_shape(name: str, tensor: Tensor, *shapes: Sequence[int | str]) -> None
             [isinstance(a, str) or a == b for a, b in zip(shape, actual, strict=True)]
         ):
             return
-    expected = " or ".join([f"[{', '.join([str(size) for size in shape])}]" for shape in shapes])
+    expected = " or ".join([_show(shape) for shape in shapes])
     raise ValueError(f"{name} has shape {list(actual)}, expected {expected}")
+
+
+def check_broadcasts(name: str, tensor: Tensor, shape: Sequence[int]) -> None:
+    pairs = zip(reversed(tensor.shape), reversed(shape), strict=False)
+    if tensor.dim() > len(shape) or any([own != 1 and own != size for own, size in pairs]):
+        raise ValueError(
+            f"{name} has shape {list(tensor.shape)}, expected {_show(shape)} or a shape that broadcasts to it"
+        )
+
+
+def _show(shape: Sequence[int | str]) -> str:
+    return f"[{', '.join([str(size) for size in shape])}]"
 
 
 def as_integers(name: str, values: Tensor | Sequence[int], device: torch.device | None = None) -> Tensor:

@@ -39,6 +39,7 @@ class Kernel:
             with _COMPILING:
                 self._module = self._module or self._compile()
         extents = extents_of(self.query.recurrence, tuple([scores.shape for scores in batch.scores]), batch.size)
+        extents += (batch.draws,) if batch.draws else ()
         chart_bytes, output_bytes, shapes = self._sizes(extents)
         device, charts = batch.scores[0].device, self._charts_at_once(batch.size)
         require_memory(charts * chart_bytes + batch.size * output_bytes, device, self.program, batch.size, extents)

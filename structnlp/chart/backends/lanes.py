@@ -20,6 +20,7 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
 WIDTH = 16
+HASH_STEP, HASH_ROUNDS = 0x61C88647, ((16, 0x21F0AAAD), (15, 0x735A2D97), (15, 1))
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 _FLOAT_FORMATS = {32: (23, 127), 64: (52, 1023)}  # bits of the mantissa, bias of the exponent
 
@@ -121,6 +122,7 @@ for _function, _name in {
     operator.mul: "mul",
     operator.truediv: "div",
     operator.and_: "and_",
+    operator.or_: "or_",
 }.items():
     _define_operator(_function, _arithmetic(_name))
 for _function, _name in {operator.gt: ">", operator.lt: "<", operator.ge: ">=", operator.eq: "=="}.items():
@@ -179,6 +181,10 @@ def cast(typing: Any, value: Any, to: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         if not isinstance(value, Lanes):
             return context.cast(builder, args[0], value, result)
+        if source == result.element:
+            return args[0]
+        if isinstance(source, types.Integer) and isinstance(result.element, types.Float):
+            return builder.sitofp(args[0], context.get_value_type(result))
         wider = result.element.bitwidth > source.bitwidth
         name = ("fpext" if wider else "fptrunc") if isinstance(source, types.Float) else "sext" if wider else "trunc"
         return getattr(builder, name)(args[0], context.get_value_type(result))
@@ -260,10 +266,63 @@ def exponent(builder: Any, value: Any, bits: int) -> Any:
 def exp2_small(builder: Any, value: Any, bits: int) -> Any:
     # Taylor's series, to the degree at which its error on ±0.5 falls below the type's rounding.
     coefficients = [math.log(2) ** power / math.factorial(power) for power in range(8 if bits == 32 else 14)]
-    result = _constant(value.type, coefficients.pop())
-    for coefficient in reversed(coefficients):
+    return _polynomial(builder, value, coefficients)
+
+
+def _polynomial(builder: Any, value: Any, coefficients: list[float]) -> Any:
+    result = _constant(value.type, coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
         result = _math(builder, "fmuladd", result, value, _constant(value.type, coefficient))
     return result
+
+
+@intrinsic
+def multiply_add(typing: Any, first: Any, second: Any, third: Any) -> Any:
+    result = _common(first, second, third)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _math(
+            builder,
+            "fma",
+            *(_adapt(context, builder, *each, result) for each in zip(args, signature.args, strict=True)),
+        )
+
+    return result(first, second, third), build
+
+
+@intrinsic
+def mix(typing: Any, state: Any, number: Any) -> Any:
+    result = _like(_common(state, number), types.int32)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits, added = (_adapt(context, builder, *each, result) for each in zip(args, signature.args, strict=True))
+        bits = builder.add(bits, builder.mul(added, _constant(bits.type, HASH_STEP)))
+        for shift, factor in HASH_ROUNDS:
+            bits = builder.xor(bits, builder.lshr(bits, _constant(bits.type, shift)))
+            bits = builder.mul(bits, _constant(bits.type, factor))
+        return bits
+
+    return result(state, number), build
+
+
+@intrinsic
+def exponential(typing: Any, state: Any) -> Any:
+    """Minus the logarithm of a uniform number, made from the top 23 bits."""
+    result = _like(state, types.float32)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        floats, integers = context.get_value_type(result), args[0].type
+        odd = builder.sitofp(builder.or_(builder.lshr(args[0], _constant(integers, 8)), _constant(integers, 1)), floats)
+        # With odd = 2**power * x and x between sqrt(1/2) and sqrt(2), log x is twice the atanh of (x - 1) / (x + 1).
+        bits = builder.bitcast(odd, integers)
+        power = builder.ashr(builder.sub(bits, _constant(integers, 0x3F3504F3)), _constant(integers, 23))
+        x = builder.bitcast(builder.sub(bits, builder.shl(power, _constant(integers, 23))), floats)
+        ratio = builder.fdiv(builder.fsub(x, _constant(floats, 1)), builder.fadd(x, _constant(floats, 1)))
+        series = _polynomial(builder, builder.fmul(ratio, ratio), [-2 / degree for degree in (1, 3, 5, 7, 9)])
+        halvings = builder.sitofp(builder.sub(_constant(integers, 24), power), floats)
+        return _math(builder, "fmuladd", halvings, _constant(floats, math.log(2)), builder.fmul(series, ratio))
+
+    return result(state), build
 
 
 def _fold(combine: Callable[[Any, types.Type, Any, Any], Any]) -> Any:

@@ -27,7 +27,7 @@ class NumbaKernel(Kernel):
         summing: Scaled | None = Scaled("float64")
         if not is_retry and suits_blocks(query):
             summing, self.may_give_up = None, True
-        elif not is_retry and query.kind != "max" and dtype == torch.float32 and not runs_deep(query):
+        elif not is_retry and query.sums and dtype == torch.float32 and not runs_deep(query):
             summing, self.may_give_up = NarrowScaled(), True
         program = lower(query, SCORE_TYPES[dtype], summing, copies_scores=True)
         super().__init__(query, program, NumbaPrinter(program).source(is_retry))

@@ -12,9 +12,11 @@ from structnlp.chart.transforms.inside import TOTAL
 
 LANES = Tile(16)
 _IMPORTED = (
-    "FLUSH_DENORMALS, cast, count_from, exp2_small, exponent, fold_max, fold_min, fold_sum, gather, load, log, maximum, "
-    "minimum, nearest_integer, pointer, scale, scatter, spread, store, swap_denormal_mode, take_number, where"
+    "FLUSH_DENORMALS, cast, count_from, exp2_small, exponent, exponential, fold_max, fold_min, fold_sum, gather, load, "
+    "log, maximum, minimum, mix, multiply_add, nearest_integer, pointer, scale, scatter, spread, store, "
+    "swap_denormal_mode, take_number, where"
 )
+_RENAMED = {"round": "nearest_integer", "hash": "mix"}
 _NUMBA = "cfunc, float32, float64, int8, int32, int64, types"
 _OWN = "arguments, sentence, chart, free, size, denormal_mode, inf, nan, kernel"
 
@@ -91,7 +93,7 @@ class NumbaPrinter(Printer):
     def operation(self, name: str, args: list[str], result: Type) -> str:
         if name == "cast":
             return f"cast({args[0]}, {result})"
-        return f"{'nearest_integer' if name == 'round' else name}({', '.join(args)})"
+        return f"{_RENAMED.get(name, name)}({', '.join(args)})"
 
     def constant(self, text: str, its_type: Type) -> str:
         return text if its_type in ("float64", "int64") else f"{its_type}({text})"

@@ -45,6 +45,7 @@ _OPERATORS = {
     "less": "<",
     "equal": "==",
     "and": "&",
+    "or": "|",
 }
 _ALIGNMENT = 128  # bytes; a cache line on any device
 
@@ -450,7 +451,7 @@ class Printer:
                 case Load():
                     text = self.load(expr)
                 case Position(index):
-                    text = str(index)
+                    text = self.operation("cast", [str(index)], "int32")
                 case Op(name, _, _) if name in _OPERATORS:
                     text = f" {_OPERATORS[name]} ".join(args)
                 case Op(name, _, result):

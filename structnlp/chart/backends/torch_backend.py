@@ -23,32 +23,6 @@ from structnlp.chart.recurrences import program_of
 Values = dict[str, Any]  # each variable as a number, or as a tensor on the CPU whose first axis is the batch
 
 
-class Log:
-    """Log-sum-exp with -inf as zero, and finite derivatives there."""
-
-    size = staticmethod(lambda: 1)
-    convert = staticmethod(lambda scores: scores.unsqueeze(0))
-    unconvert = staticmethod(lambda weights: weights.squeeze(0))
-    zero_ = staticmethod(lambda weights: weights.fill_(-math.inf))
-    one_ = staticmethod(lambda weights: weights.fill_(0))
-    mul = staticmethod(torch.add)
-
-    @staticmethod
-    def sum(weights: Tensor, dim: int = -1) -> Tensor:
-        peak = weights.detach().amax(dim, keepdim=True)
-        is_zero = peak == -math.inf
-        total = (weights - peak.masked_fill(is_zero, 0)).exp().sum(dim, keepdim=True)
-        return (peak + total.masked_fill(is_zero, 1).log()).squeeze(dim)
-
-
-class Best(Log):
-    """The maximum, whose gradient goes to the first of equal terms. NaN travels as +inf, as in the compiled `Max`."""
-
-    @staticmethod
-    def sum(weights: Tensor, dim: int = -1) -> Tensor:
-        return weights.masked_fill(weights.isnan(), -math.inf).max(dim).values
-
-
 class _Rows:
     """A table shaped ``[semiring, batch, ...]``, kept in rows so that a step's derivative touches only those it read."""
 

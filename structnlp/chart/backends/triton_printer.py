@@ -34,7 +34,14 @@ from structnlp.chart.transforms.inside import TOTAL
 
 WARP = 32
 ROWS, COLUMNS = 0, 1
-_FUNCTIONS = {"round": "nearest_integer", "exp2_small": "tl.exp2", "scale": "scale", "exponent": "exponent"}
+_FUNCTIONS = {
+    "round": "nearest_integer",
+    "exp2_small": "tl.exp2",
+    "scale": "scale",
+    "exponent": "exponent",
+    "hash": "mix",
+    "exponential": "exponential",
+}
 _HELPERS = """
 @triton.jit
 def nearest_integer(x):
@@ -47,6 +54,17 @@ def scale(x, power):
 @triton.jit
 def exponent(x):
     return ((x.to(tl.int64, bitcast=True) >> 52).to(tl.int32) - 1023).to(tl.float64)
+
+@triton.jit
+def mix(state, number):
+    bits = state.to(tl.uint32, bitcast=True) + number.to(tl.uint32, bitcast=True) * 0x61C88647
+    bits = (bits ^ (bits >> 16)) * 0x21F0AAAD
+    bits = (bits ^ (bits >> 15)) * 0x735A2D97
+    return (bits ^ (bits >> 15)).to(tl.int32, bitcast=True)
+
+@triton.jit
+def exponential(state):
+    return -tl.log(((state.to(tl.uint32, bitcast=True) >> 8) | 1).to(tl.float32) / 16777216)
 """
 
 
@@ -74,7 +92,7 @@ def _sums(rule: Rule) -> list[Reduce]:
 
 
 def _stands_alone(statement: Statement, role: str, tables: str) -> bool:
-    if isinstance(statement, Sweep) or statement.guard or not statement.cells:
+    if isinstance(statement, Sweep) or statement.is_sparse or not statement.cells:
         return False
     return all(table.role == role for table in getattr(statement, tables))
 
@@ -94,7 +112,8 @@ class TritonPrinter(Printer):
         self._ceilings = tuple(ceiling - variable(name) for name, ceiling in ceilings.items())
         super().__init__(program, self._ceilings)
         self._tuning = tuning
-        self._unsettled: set[Table] = set()
+        self._written: set[Table] = set()  # since the last barrier
+        self._read: set[Table] = set()
         self._spreads_next_loop = False
         self.launches = self._plan()
 
@@ -156,7 +175,8 @@ class TritonPrinter(Printer):
         ]
         known = self.known
         for self._launch in self.launches:
-            self.scopes[0].lines, self.scopes[0].known, self._unsettled = self._addresses(), known, set()
+            self.scopes[0].lines, self.scopes[0].known = self._addresses(), known
+            self._written, self._read = set(), set()
             self.statements(self._launch.body, self.sizes)
             lines += ["", decorator, f"def {self._launch.name}({signature}):", *indent(self.scopes[0].lines)]
         return "\n".join([*lines, ""])
@@ -232,18 +252,25 @@ class TritonPrinter(Printer):
         return super().loop_lines(name, low, high, step)[0], [f"{name} += {stride}"]
 
     def guard(self, stack: ExitStack, condition: str, mask: list[str]) -> list[str]:
+        if _sums(self.current_rule):
+            passes = f"tl.where({conjunction([condition, *mask])}, 1, {self._zeros()})"
+            stack.enter_context(self.block([f"if tl.max({passes}) > 0:"]))
         return [condition]
 
     def before(self, statement: Statement) -> None:
-        if isinstance(statement, Sweep) or self._unsettled & (statement.reads | statement.writes):
+        if isinstance(statement, Sweep):
             self.after_round()
-        if isinstance(statement, Rule) and not self._launch.is_spread:
-            self._unsettled |= statement.writes
+            return
+        if self._written & (statement.reads | statement.writes) or self._read & statement.writes:
+            self.after_round()
+        if not self._launch.is_spread:
+            self._written |= statement.writes
+            self._read |= statement.reads
 
     def after_round(self) -> None:
-        if self._unsettled:
+        if self._written:
             self.emit("tl.debug_barrier()")
-            self._unsettled = set()
+        self._written, self._read = set(), set()
 
     # Spelling.
 
@@ -269,8 +296,11 @@ class TritonPrinter(Printer):
         mask = "".join(f", mask={mask}, other=0" for mask in self.load_mask(cell))
         return f"tl.load({self.table(cell.table)} + ({self.offset(cell)}){mask})"
 
+    def _zeros(self) -> str:
+        return f"tl.zeros({self._shape([*filter(None, map(self.tile_of, self.cell_tiles))])}, tl.int32)"
+
     def store(self, cell: Load, value: str, mask: list[str]) -> str:
         address = f"{self.table(cell.table)} + ({self.offset(cell)})"
         if not self.cell_tiles or not cell.variables >= set(self.cell_tiles):
-            address += f" + tl.zeros({self._shape([self.tile_of(name) for name in self.cell_tiles])}, tl.int32)"
+            address += f" + {self._zeros()}"
         return f"tl.store({address}, {value}{f', mask={conjunction(mask)}' if mask else ''})"

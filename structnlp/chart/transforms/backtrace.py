@@ -1,9 +1,9 @@
-"""The backtrace: mark the result as used, then let each used cell mark the factors of its best term."""
+"""The backtrace: mark the result as used, then let each used cell mark the factors of the term that it chose."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from structnlp.chart import declared, domains
@@ -15,7 +15,9 @@ from structnlp.chart.form import (
     Position,
     Program,
     Rule,
+    Statement,
     Store,
+    Sweep,
     Table,
     map_rules,
     substitute,
@@ -24,69 +26,99 @@ from structnlp.chart.indices import Index, as_index, variable
 from structnlp.chart.semirings import Max
 from structnlp.chart.transforms.inside import TOTAL, Inside, field
 
+DRAWS, DRAW = variable("draws"), variable("draw")
 
-def choices_table(program: Program, scores: Table) -> Table:
-    """For each key of ``scores``, the other indices of the part taken, or -1. With no other axes, a part taken has 0."""
+
+def choices_table(program: Program, scores: Table, draws: bool = False) -> Table:
+    """For each key of ``scores``, the other indices of the part taken (0 if there are none), or -1."""
     shape = program.padded_shape(scores)
-    others = as_index(max(len(shape) - len(scores.key), 1))
-    return Table(f"{scores.name}_choices", (*(shape[axis] for axis in scores.key), others), "int64", "output")
+    keys, others = (shape[axis] for axis in scores.key), as_index(max(len(shape) - len(scores.key), 1))
+    return Table(f"{scores.name}_choices", (*[DRAWS] * draws, *keys, others), "int64", "output")
+
+
+class Trace:
+    """Walks one derivation down from the result, or with ``draws`` one in each round of a sweep.
+
+    ``chosen(rule, name)`` gives one of the choices that `Max.plus` names, for a used cell of a declared rule.
+    """
+
+    def __init__(
+        self, inside: Inside, wanted: tuple[str, ...], chosen: Callable[[Rule, str], Expr], *, draws: bool, exists: Expr
+    ) -> None:
+        self._inside, self._chosen, self._draws, self._exists = inside, chosen, draws, exists
+        source = inside.source
+        self._outputs = {table: choices_table(source, table, draws) for table in source.inputs if table.name in wanted}
+        # Marking with the round's number spares each round from clearing the marks of the last.
+        self._mark = Position(DRAW + 1) if draws else Const(1, "int8")
+        # A nested sum with one term is traced by the rule that reads it, which saves a round through memory.
+        self._inlined = {
+            declared.target(place.rule).table: place.rule
+            for place in source.rules
+            if declared.target(place.rule).table.used_in_place and len(declared.terms(place.rule)) == 1 and not draws
+        }
+
+    def _marks(self, cell: Load) -> Load:
+        return field(cell, "used", self._mark.type)
+
+    def is_used(self, rule: Rule) -> Expr:
+        cell = declared.target(rule)
+        return self._exists if cell is declared.RESULT else self._marks(cell).equals(self._mark)
+
+    def walk(self, choose: Callable[[Placed], Iterable[Rule]] = lambda place: ()) -> tuple[Statement, ...]:
+        """``choose`` gives the rules by which a rule's used cells make their choices, if the forward pass has not."""
+
+        def steps(place: Placed) -> Iterator[Rule]:
+            if declared.has_alternatives(place.rule):
+                yield from choose(place)
+            yield from self._follow(place.rule)
+
+        return map_rules(self._inside.source.body, steps, backwards=True)
+
+    def program(self, body: tuple[Statement, ...], inputs: tuple[Table, ...] = ()) -> Program:
+        """The forward pass, and then ``body``."""
+        forward = self._inside.program
+        if self._draws:
+            body = (Sweep(str(DRAW), domains.within([DRAW], [DRAWS]), body),)
+            forward = replace(forward, sizes=(*forward.sizes, str(DRAWS)))
+        blanks = [forward.fill(output, -1) for output in self._outputs.values()]
+        blanks += [
+            forward.fill(self._marks(Load(table, ())).table, 0) for table in self._inside.source.written("chart")
+        ]
+        return replace(forward, inputs=forward.inputs + inputs, body=(*forward.body, *blanks, *body))
+
+    def _follow(self, rule: Rule) -> Iterator[Rule]:
+        if declared.target(rule).table in self._inlined:
+            return
+        for number in range(len(declared.terms(rule))):
+            guard = self.is_used(rule)
+            if len(declared.terms(rule)) > 1:
+                guard &= self._chosen(rule, "term").equals(number)
+            lookups: list[tuple[str, Expr]] = []
+            if stores := tuple(self._factors(rule, number, {}, lookups)):
+                yield replace(rule, stores=stores, guard=guard, lookups=tuple(lookups))
+
+    def _factors(
+        self, rule: Rule, number: int, values: dict[str, Index], lookups: list[tuple[str, Expr]]
+    ) -> Iterator[Store]:
+        term = declared.terms(rule)[number]
+        for name in term.over:
+            found = f"{declared.target(rule).table.name}_{name}"
+            lookups.append((found, substitute(self._chosen(rule, Max.choice(number, name)), values)))
+            values = values | {name: variable(found)}
+        for factor in declared.factors(term):
+            cell: Load = substitute(factor, values)
+            if cell.table in self._inlined:
+                yield from self._factors(self._inlined[cell.table], 0, values, lookups)
+            elif cell.table.role != "input":
+                yield self._marks(cell), self._mark
+            elif cell.table in self._outputs:
+                key = (*[DRAW] * self._draws, *(cell.at[axis] for axis in cell.table.key))
+                others = [index for axis, index in enumerate(cell.at) if axis not in cell.table.key]
+                for slot, index in enumerate(others or [as_index(0)]):
+                    yield Load(self._outputs[cell.table], (*key, as_index(slot))), Position(index).to("int64")
 
 
 def backtrace(inside: Inside, wanted: tuple[str, ...]) -> Program:
     """The forward pass under `Max`, followed by the choices that the best structure makes among ``wanted`` scores."""
-    source = inside.source
-    outputs = {scores: choices_table(source, scores) for scores in source.inputs if scores.name in wanted}
-    # A nested sum with one term is traced by the rule that reads it, which saves a round through memory.
-    inlined = {
-        declared.target(place.rule).table: place.rule
-        for place in source.rules
-        if declared.target(place.rule).table.used_in_place and len(declared.terms(place.rule)) == 1
-    }
-
-    def used(cell: Load) -> Load:
-        return field(cell, "used", "int8")
-
-    def mark(rule: Rule, number: int, values: dict[str, Index], lookups: list[tuple[str, Expr]]) -> Iterator[Store]:
-        term = declared.terms(rule)[number]
-        for name in term.over:
-            chosen = f"{declared.target(rule).table.name}_{name}"
-            lookups.append((chosen, substitute(inside.stored(rule, Max.choice(number, name)), values)))
-            values = values | {name: variable(chosen)}
-        for factor in declared.factors(term):
-            cell: Load = substitute(factor, values)
-            if cell.table in inlined:
-                yield from mark(inlined[cell.table], 0, values, lookups)
-            elif cell.table.role != "input":
-                yield used(cell), Const(1, "int8")
-            elif cell.table in outputs:
-                key = tuple(cell.at[axis] for axis in cell.table.key)
-                others = [index for axis, index in enumerate(cell.at) if axis not in cell.table.key]
-                for slot, index in enumerate(others or [as_index(0)]):
-                    yield Load(outputs[cell.table], (*key, as_index(slot))), Position(index).to("int64")
-
-    def trace(place: Placed) -> Iterator[Rule]:
-        rule, cell = place.rule, declared.target(place.rule)
-        if cell.table in inlined:
-            return
-        for number in range(len(declared.terms(rule))):
-            guard = TOTAL > -math.inf if cell is declared.RESULT else used(cell) > 0
-            if len(declared.terms(rule)) > 1:
-                guard &= inside.stored(rule, "term").equals(number)
-            lookups: list[tuple[str, Expr]] = []
-            if stores := tuple(mark(rule, number, {}, lookups)):
-                yield replace(rule, stores=stores, guard=guard, lookups=tuple(lookups))
-
-    def clear(place: Placed) -> list[Rule]:
-        return [replace(place.rule, stores=(*next(forward).rule.stores, (used(declared.target(place.rule)), unused)))]
-
-    def blank(output: Table) -> Rule:
-        cells, at = source.axes(output)
-        return Rule(cells, domains.within(at, output.shape), ((Load(output, at), Const(-1, "int64")),))
-
-    forward, unused = iter(inside.program.rules), Const(0, "int8")
-    body = (
-        *map(blank, outputs.values()),
-        *map_rules(source.body, clear),
-        *map_rules(source.body, trace, backwards=True),
-    )
-    return replace(inside.program, body=body)
+    trace = Trace(inside, wanted, inside.stored, draws=False, exists=-math.inf < TOTAL)
+    return trace.program(trace.walk())

@@ -65,12 +65,12 @@ def find_labels(source: Program) -> Labels | None:
         for (rule, term), labels in variables.items():
             for bound in rule.domain + term.domain:
                 if not bound.terms.keys() <= labels | sizes:
-                    labels -= bound.terms.keys()
+                    labels.difference_update(bound.terms)
             for cell in (declared.target(rule), *declared.factors(term)):
                 for axis, index in enumerate(cell.at):
                     if axis not in axes[cell.table] or not index.terms.keys() <= labels | sizes:
                         axes[cell.table].discard(axis)
-                        labels -= index.terms.keys()
+                        labels.difference_update(index.terms)
         if count == sum(map(len, [*axes.values(), *variables.values()])):
             break
 

@@ -11,8 +11,8 @@ from itertools import takewhile
 from structnlp.chart import domains
 from structnlp.chart.domains import Domain
 from structnlp.chart.form import (
-    Expr,
     Const,
+    Expr,
     Load,
     Op,
     Placed,
@@ -76,7 +76,7 @@ def fuse(program: Program) -> Program:
 
 
 def _merge(first: Rule, second: Rule, context: Domain) -> Rule | None:
-    if first.guard or second.guard or (first.cells, set(first.domain)) != (second.cells, set(second.domain)):
+    if first.is_sparse or second.is_sparse or (first.cells, set(first.domain)) != (second.cells, set(second.domain)):
         return None
     stored: dict[Expr, Expr] = dict(first.stores)
     apart = {name: variable(f"{name}'") for name in first.cells}
@@ -155,7 +155,7 @@ def vectorise(program: Program) -> Program:
     def choose(place: Placed) -> list[Rule]:
         rule = place.rule
         options = [replace(rule, along_sums=True)]
-        if rule.guard is None:  # few cells pass a guard, so vectors across them would be mostly idle
+        if not rule.is_sparse:  # few cells pass a guard, so vectors across them would be mostly idle
             orders = ((*(name for name in rule.cells if name != lane), lane) for lane in reversed(rule.cells))
             options[:0] = (replace(rule, cells=cells) for cells in orders)
         return [min(options, key=lambda option: cost(replace(place, rule=option)))]

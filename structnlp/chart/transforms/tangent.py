@@ -4,12 +4,29 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, reduce
 
-from structnlp.chart.form import Const, Expr, Load, Op, Placed, Program, Reduce, Rule, Table, apply, map_rules, where
+from structnlp.chart.form import (
+    Const,
+    Expr,
+    Load,
+    Op,
+    Placed,
+    Program,
+    Reduce,
+    Rule,
+    Store,
+    Table,
+    apply,
+    map_rules,
+    where,
+)
 from structnlp.chart.transforms.inside import TOTAL
+
+_ENTROPY = Load(Table("entropy", (), "float64", "output"), ())
+_VANISHES = -1e4  # any lower exponent gives 0 as well, and -inf times that would be NaN
 
 
 def _twin(table: Table) -> Table:
@@ -18,35 +35,50 @@ def _twin(table: Table) -> Table:
 
 def tangent(program: Program, along: Sequence[str]) -> Program:
     """Add a direction for each input in ``along``, and replace each output but the total by its rate of change."""
-    directions = [table for table in program.inputs if table.name in along]
+    directions = tuple(table for table in program.inputs if table.name in along)
+    program = _differentiate(program, directions, cools=False)
+    return replace(program, inputs=program.inputs + tuple(map(_twin, directions)))
+
+
+def entropy(program: Program) -> Program:
+    """Differentiate by a factor on all scores. This adds the entropy, and turns marginals into minus its gradient.
+
+    Every logarithm in the program is taken to grow with that factor, and only its growth beyond that is stored. So
+    large scores, which would cancel in ``log Z - E[score]``, never enter.
+    """
+    return _differentiate(program, (), cools=True)
+
+
+def _differentiate(program: Program, directions: Sequence[Table], cools: bool) -> Program:
     moving = set(directions)
     while True:
-        derivative = _Derivative(frozenset(moving))
+        derivative = _Derivative(frozenset(moving), cools)
         stores = (store for place in program.rules for store in place.rule.stores)
-        found = {target.table for target, value in stores if derivative.of(value) is not None}
+        found = {target.table for target, value in stores if derivative.of(value) is not None} - {TOTAL.table}
         if found <= moving:
             break
         moving |= found
 
-    def differentiate(place: Placed) -> list[Rule]:
-        stores = []
-        for target, value in place.rule.stores:
-            is_output = target.table.role == "output"
-            if target is TOTAL or not is_output:
-                stores.append((target, value))
-            if target is not TOTAL and (is_output or target.table in moving):
-                stores.append((Load(_twin(target.table), target.at), derivative.of(value) or Const(0, value.type)))
-        return [replace(place.rule, stores=tuple(stores))]
+    def both(target: Load, value: Expr) -> Iterator[Store]:
+        change = derivative.of(value) or Const(0, value.type)
+        if target is TOTAL or target.table.role != "output":
+            yield target, value
+        if target is TOTAL and cools:
+            yield _ENTROPY, where(value.equals(-math.inf) | (change > 0), 0, Const(0, "float64") - change)
+        elif target is not TOTAL and (target.table.role == "output" or target.table in moving):
+            yield Load(_twin(target.table), target.at), change
 
-    inputs = program.inputs + tuple(map(_twin, directions))
-    return replace(program, inputs=inputs, body=map_rules(program.body, differentiate))
+    def differentiate(place: Placed) -> list[Rule]:
+        return [replace(place.rule, stores=tuple(store for each in place.rule.stores for store in both(*each)))]
+
+    return replace(program, body=map_rules(program.body, differentiate))
 
 
 class _Derivative:
     """Derivatives of expressions; None stands for one that is always zero."""
 
-    def __init__(self, moving: frozenset[Table]) -> None:
-        self._moving = moving
+    def __init__(self, moving: frozenset[Table], cools: bool) -> None:
+        self._moving, self._cools = moving, cools
         self.of = cache(self._of)
 
     def _of(self, expr: Expr) -> Expr | None:
@@ -61,7 +93,13 @@ class _Derivative:
                 return inner and Reduce("sum", over, domain, inner)
             case Op(name, args, _) if name not in ("round", "exponent", "maximum", "minimum"):
                 changes = [self.of(arg) for arg in args]
-                return self._chain(expr, changes) if any(changes) and expr.type != "bool" else None
+                if self._cools and name in ("exp", "exp2_small", "scale"):
+                    own = apply("maximum", args[-1], _VANISHES)
+                    changes[-1] = own + (changes[-1] or 0)
+                change = self._chain(expr, changes) if any(changes) and expr.type != "bool" else None
+                if self._cools and name == "log":
+                    return (change or Const(0, expr.type)) - where(args[0].equals(0), 0, expr)
+                return change
         return None
 
     @staticmethod
@@ -73,6 +111,7 @@ class _Derivative:
             "add": (lambda d: d, lambda d: d),
             "subtract": (lambda d: d, lambda d: d * -1),
             "multiply": (lambda d: d * last, lambda d: first * d),
+            "multiply_add": (lambda d: d * expr.args[1], lambda d: first * d, lambda d: d),
             "divide": (lambda d: d / last, lambda d: expr * d / last * -1),
             "cast": (lambda d: d.to(expr.type),),
             "scale": (lambda d: apply("scale", d, last), lambda d: expr * d * math.log(2)),
