@@ -11,4 +11,4 @@ model:
   dropout: 0.33
 
 trainer:
-  max_epochs: 60
+  max_epochs: 45
