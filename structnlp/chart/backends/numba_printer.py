@@ -101,7 +101,7 @@ class NumbaPrinter(Printer):
     def accumulator(self, start: Const, tiles: Sequence[Tile]) -> str:
         return f"spread({self.value(start)})" if tiles else self.value(start)
 
-    def fold(self, kind: str, value: str) -> str:
+    def fold(self, kind: str, value: str, tiles: Sequence[Tile]) -> str:
         return f"fold_{kind}({value})"
 
     def _vector_address(self, cell: Load) -> tuple[str, str] | None:

@@ -54,6 +54,7 @@ _ALIGNMENT = 128  # bytes; a cache line on any device
 class Tile:
     size: int
     axis: int = 0
+    rank: int = 1
 
 
 @dataclass
@@ -138,8 +139,8 @@ class Printer:
     def accumulator(self, start: Const, tiles: Sequence[Tile]) -> str:
         raise NotImplementedError
 
-    def fold(self, kind: str, value: str) -> str:
-        """Combine a value along the tile of a sum; ``kind`` is sum, max or min."""
+    def fold(self, kind: str, value: str, tiles: Sequence[Tile]) -> str:
+        """Combine a value along the tiles of a sum; ``kind`` is sum, max or min."""
         raise NotImplementedError
 
     def row_length(self, extent: str) -> str:
@@ -493,17 +494,17 @@ class Printer:
             mask = self.mask(nest.domain, given=live)
             for reduce in group:
                 self._accumulate(reduce, running, nest, mask)
-        self._live = live
+        self._live, along = live, list(tiles.values())
 
         for reduce in group:
-            total = self.assign(self.fold(reduce.kind, running[reduce])) if tiles else running[reduce]
+            total = self.assign(self.fold(reduce.kind, running[reduce], along)) if tiles else running[reduce]
             home.names[reduce], tied = total, f"{running[reduce]} == {total}"
             for place in (Argmax(reduce, name) for name in reduce.over if Argmax(reduce, name) in running):
                 home.names[place] = running[place]
                 if tiles:  # each lane holds its own first best; take the first of those
                     last = self.value(Const(2**31 - 1, "int32"))
                     home.names[place] = self.assign(
-                        self.fold("min", self.operation("where", [tied, running[place], last], "int32"))
+                        self.fold("min", self.operation("where", [tied, running[place], last], "int32"), along)
                     )
                     tied = f"({tied}) & ({running[place]} == {home.names[place]})"
 

@@ -11,17 +11,21 @@ import torch
 import triton
 from torch import Tensor
 
+from structnlp.chart import domains
 from structnlp.chart.backends.cache import folder, import_source
 from structnlp.chart.backends.kernel import SCORE_TYPES, Kernel
-from structnlp.chart.backends.triton_printer import TritonPrinter, Tuning
-from structnlp.chart.batch import Batch, ChartTooLargeError, extents_of, shape_of, with_strides
+from structnlp.chart.backends.launches import Tuning
+from structnlp.chart.backends.triton_printer import TritonPrinter
+from structnlp.chart.batch import Batch, ChartTooLargeError, extents_of, repeated, shape_of, with_strides
+from structnlp.chart.indices import variable
 from structnlp.chart.queries import Query, lower, runs_deep, suits_blocks
 from structnlp.chart.recurrences import program_of
 from structnlp.chart.semirings import Logarithms
 
 TUNING = Tuning()
 _LARGEST_CEILING = 128
-_SPREAD_PROGRAMS, _MOST_PARTS = 2048, 64
+_FLAT_PROGRAMS_EACH, _MOST_PARTS, _SMALLEST_TEAM = 8, 64, 3
+_SAMPLERS_EACH = 4
 
 
 class TritonKernel(Kernel):
@@ -30,9 +34,10 @@ class TritonKernel(Kernel):
         summing = Logarithms(score_type, "float64" if runs_deep(query) else score_type)
         self.may_give_up = not is_retry and suits_blocks(query)
         program = lower(query, score_type, None if self.may_give_up else summing, copies_scores=False)
-        printer = TritonPrinter(program, dict(ceilings), TUNING, is_retry)
+        printer = TritonPrinter(program, tuple(top - variable(name) for name, top in ceilings), TUNING, is_retry)
         super().__init__(query, program, printer.source())
         self.launches, self.parameters = printer.launches, printer.parameters()
+        self._is_retry, self._parts = is_retry, lru_cache(maxsize=1024)(self._count_parts)
         self._compiled: dict[tuple[str, torch.device], Any] = {}
 
     def _compile(self) -> ModuleType:
@@ -56,25 +61,48 @@ class TritonKernel(Kernel):
         room = torch.empty(charts * chart_bytes + 8, dtype=torch.int8, device=device)
         arguments: list[Any] = [room, chart_bytes, *extents]
         for lengths in batch.lengths:
-            arguments += (_no_lengths(device), 0) if lengths is None else (lengths, 1)
+            arguments += (_unused(device), 0) if lengths is None else (lengths, 1)
         for scores, strides in map(with_strides, batch.scores, self.program.inputs):
             arguments += (scores, *strides)
         arguments += outputs
-        parts = min(max(_SPREAD_PROGRAMS // batch.size, 1), _MOST_PARTS if device.type == "cuda" else 2)
         with torch.cuda.device(device.index if device.type == "cuda" else -1):
             for launch in self.launches:
-                grid = (batch.size, parts if launch.is_spread else 1, 1)
+                parts = self._parts(launch.name, extents, batch.size, _processors(device))
+                is_team = parts > 1 and not launch.is_flat
+                arrivals = torch.zeros(batch.size, dtype=torch.int64, device=device) if is_team else _unused(device)
+                grid = (batch.size * parts, 1, 1)
                 if compiled := self._compiled.get((launch.name, device)):
-                    compiled[grid](*arguments)  # nothing is specialised, so Triton's dispatch can be skipped
+                    compiled[grid](parts, arrivals, *arguments)  # nothing is specialised, so skip Triton's dispatch
                     continue
                 with triton.knobs.cache.scope():
                     triton.knobs.cache.dir = str(folder() / "triton")
-                    function = getattr(self._module, launch.name)
-                    self._compiled[launch.name, device] = function[grid](*arguments, num_warps=launch.warps)
+                    function = getattr(self._module, launch.name)[grid]
+                    self._compiled[launch.name, device] = function(parts, arrivals, *arguments, num_warps=launch.warps)
+
+    def _count_parts(self, name: str, extents: tuple[int, ...], batch_size: int, processors: int) -> int:
+        """The number of programs for each sentence."""
+        launch = next(launch for launch in self.launches if launch.name == name)
+        if launch.is_flat:
+            return min(max(_FLAT_PROGRAMS_EACH * processors // batch_size, 1), _MOST_PARTS)
+        pairs = zip(self.program.extents, extents, strict=True)
+        sizes = self.program.facts + tuple(value - variable(extent) for extent, value in pairs)
+        ranges = (
+            (domains.constant_range(sizes + place.domain, place.rule.cells[0]), size) for place, size in launch.shares
+        )
+        rounds = max((((high or 0) - (low or 0)) // size + 1 for (low, high), size in ranges), default=1)
+        # A team spins at its barriers, so each member needs a processor to itself.
+        parts = min(rounds, processors // batch_size, _MOST_PARTS // 2)
+        return parts if parts >= _SMALLEST_TEAM and not self._is_retry else 1
 
 
 @cache
-def _no_lengths(device: torch.device) -> Tensor:
+def _processors(device: torch.device) -> int:
+    """Triton's interpreter runs programs one after another."""
+    return torch.cuda.get_device_properties(device).multi_processor_count if device.type == "cuda" else 1
+
+
+@cache
+def _unused(device: torch.device) -> Tensor:
     return torch.empty(1, dtype=torch.int64, device=device)
 
 
@@ -95,6 +123,24 @@ def kernel(query: Query, batch: Batch, is_retry: bool = False) -> TritonKernel:
 
 def run(query: Query, batch: Batch) -> list[Tensor]:
     first = kernel(query, batch)
+    if query.kind == "sample" and batch.size:
+        copies = min(batch.draws, _SAMPLERS_EACH * _processors(batch.scores[0].device) // batch.size)
+        if copies > 1:
+            return _sample_in_copies(first, batch, copies)
+    return _run(first, batch)
+
+
+def _sample_in_copies(first: TritonKernel, batch: Batch, copies: int) -> list[Tensor]:
+    """Samples of one sentence follow each other, so idle processors are put to work on copies of it."""
+    many = repeated(first.program, batch, copies)
+    *scores, seeds = many.scores
+    seeds = seeds + torch.arange(many.size, device=seeds.device) * 0x9E3779B1
+    total, *choices = _run(first, Batch(many.size, [*scores, seeds], many.lengths, -(-batch.draws // copies)))
+    choices = [each.unflatten(0, (batch.size, copies)).flatten(1, 2)[:, : batch.draws].contiguous() for each in choices]
+    return [total[::copies].contiguous(), *choices]
+
+
+def _run(first: TritonKernel, batch: Batch) -> list[Tensor]:
     outputs = first.run(batch)
     # Launching a retry that returns at once costs less than waiting to see whether it is needed.
-    return kernel(query, batch, is_retry=True).run(batch, outputs) if first.may_give_up else outputs
+    return kernel(first.query, batch, is_retry=True).run(batch, outputs) if first.may_give_up else outputs
