@@ -1,0 +1,86 @@
+"""Turns a back end's algorithms into the outputs that a chart would give for a `Query`."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from torch import Tensor
+
+from structnlp.chart.batch import Batch
+from structnlp.chart.queries import Query
+from structnlp.structures.spanning import labels
+from structnlp.structures.spanning.graphs import Graphs, Solver, Sums
+from structnlp.structures.spanning.kernels import Kernels
+from structnlp.structures.spanning.ranking import rank_trees
+
+
+def graphs_of(recurrence: str, batch: Batch) -> Graphs:
+    return Graphs(batch.scores[0], batch.lengths[0], "single_root" in recurrence.split("+"))
+
+
+def best(solver: Solver, graphs: Graphs) -> list[Tensor]:
+    if graphs.arcs.dim() == 3:
+        found = solver.best_trees(graphs, False)
+        return [found.total, found.heads[..., None]]
+    found = solver.best_trees(labels.best_merged(graphs), False)
+    return [found.total, labels.with_best_labels(graphs, found.heads[:, None])[:, 0]]
+
+
+def sample(solver: Solver, graphs: Graphs, count: int, seeds: Tensor) -> Tensor:
+    if graphs.arcs.dim() == 3:
+        return solver.sample_trees(graphs, count, seeds)[..., None]
+    return labels.with_sampled_labels(graphs, solver.sample_trees(labels.Labels(graphs).merged, count, seeds))
+
+
+def ranked(solver: Solver, graphs: Graphs, count: int) -> list[Tensor]:
+    if graphs.arcs.dim() == 3:
+        totals, heads = rank_trees(solver, graphs, count)
+        return [totals, heads[..., None]]
+    return list(labels.with_ranked_labels(graphs, *rank_trees(solver, labels.best_merged(graphs), count)))
+
+
+def _labelled_sums(kernels: Kernels, graphs: Graphs, query: Query, direction: Tensor | None) -> Sums:
+    own, is_entropy = labels.Labels(graphs), query.kind == "entropy"
+    mean = merged_direction = None
+    if is_entropy:
+        direction = own.log_chances
+    elif direction is not None:
+        direction = torch.where(graphs.counts[..., None] & (graphs.arcs > -math.inf), direction, 0)
+    if direction is not None:
+        mean = own.mean(direction)
+    if query.wanted and mean is not None:
+        merged_direction = own.merged.arcs + mean if is_entropy else mean
+    total, entropy, marginals, tangents = kernels.sum_trees(
+        own.merged, is_entropy, is_entropy or bool(query.wanted), merged_direction
+    )
+    if marginals is None or direction is None or mean is None:
+        return Sums(total, None, None if marginals is None else own.divide(marginals), None)
+    if entropy is not None:
+        entropy = entropy - (marginals * mean).sum((1, 2))
+    if tangents is not None:
+        tangents = own.divide(tangents).addcmul_(own.divide(marginals), direction - mean[..., None])
+    return Sums(total, entropy, None, tangents)
+
+
+def _sums(kernels: Kernels, graphs: Graphs, query: Query, direction: Tensor | None) -> Sums:
+    if graphs.arcs.dim() == 4:
+        return _labelled_sums(kernels, graphs, query, direction)
+    if query.kind == "entropy":  # minus its gradient is the marginals' tangent along the scores themselves
+        return kernels.sum_trees(graphs, True, False, graphs.arcs if query.wanted else None)
+    return kernels.sum_trees(graphs, False, bool(query.wanted) and direction is None, direction)
+
+
+def answer(kernels: Kernels, query: Query, batch: Batch) -> list[Tensor]:
+    graphs = graphs_of(query.recurrence, batch)
+    if graphs.arcs.requires_grad:
+        graphs = graphs._replace(arcs=graphs.arcs.detach())
+    if query.kind == "max":
+        return best(kernels, graphs)[: 1 + len(query.wanted)]
+    if query.kind in ("sum", "entropy"):
+        sums = _sums(kernels, graphs, query, batch.scores[1] if query.along else None)
+        return [each.contiguous() for each in sums if each is not None]
+    unread_total = graphs.arcs.new_zeros(batch.size, dtype=torch.float64)
+    if query.kind == "sample":
+        return [unread_total, sample(kernels, graphs, batch.draws, batch.scores[1])]
+    return [unread_total, *ranked(kernels, graphs, batch.draws)]

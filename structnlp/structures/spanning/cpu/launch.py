@@ -1,0 +1,58 @@
+"""Shares the calls of a numba function among torch's threads, and keeps its machine code in the cache folder."""
+
+from __future__ import annotations
+
+import inspect
+import threading
+from array import array
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from structnlp.chart.backends import lanes, threads
+from structnlp.chart.backends.cache import import_source
+
+_COMPILING = threading.Lock()
+_KERNEL = """\
+from numba import cfunc, int64, types
+from structnlp.chart.backends.lanes import FLUSH_DENORMALS, swap_denormal_mode, take_number
+from {module} import {name}
+
+@cfunc(types.void(types.CPointer(int64)), cache=True, error_model="numpy")
+def kernel(arguments):
+    denormal_mode = swap_denormal_mode(FLUSH_DENORMALS)
+    job, jobs = take_number(arguments, 0), arguments[2]
+    room = arguments[3] + take_number(arguments, 1) * arguments[4] if job < jobs else 0
+    while job < jobs:
+        {name}(job, room, {arguments})
+        job = take_number(arguments, 0)
+    swap_denormal_mode(denormal_mode)
+"""
+
+
+@cache
+def _compiled(function: Any, arguments: int) -> ModuleType:
+    slots = ", ".join(f"arguments[{5 + place}]" for place in range(arguments))
+    source = _KERNEL.format(module=function.__module__, name=function.__name__, arguments=slots)
+    # numba's cache does not notice an edit to a function in another file.
+    files = [*sorted(Path(inspect.getfile(function.py_func)).parent.glob("*.py")), Path(inspect.getfile(lanes))]
+    with _COMPILING:
+        return import_source(source, depends_on=b"".join(file.read_bytes() for file in files))
+
+
+def launch(function: Any, jobs: int, room_bytes: int, *arguments: Tensor | int | None) -> None:
+    """Call ``function(job, room, *arguments)`` for each job; ``room`` is the address of the thread's own memory.
+
+    A tensor, which must be contiguous, arrives as its address, and None as 0.
+    """
+    if not jobs:
+        return
+    workers, room_bytes = min(threads.available(), jobs), -(-room_bytes // 64) * 64
+    room = torch.empty(workers * room_bytes, dtype=torch.int8, device="cpu")
+    packed = array("q", (0, 0, jobs, room.data_ptr(), room_bytes))
+    packed.extend([each.data_ptr() if isinstance(each, Tensor) else each or 0 for each in arguments])
+    threads.run(_compiled(function, len(arguments)).kernel.address, packed.buffer_info()[0], workers)

@@ -1,0 +1,332 @@
+"""Log Z, marginals and their tangent, by the elimination of `reference.log_partition` and its reverse pass.
+
+A weight is ``mantissa * 2**exponent``, so none underflows and a sum needs no logarithm. Words go from last to first,
+and each leaves behind the row and the column that it had at its turn. The reverse pass overwrites each mantissa with
+the derivative of log Z by it, and each tangent with that derivative's tangent.
+"""
+
+from __future__ import annotations
+
+import math
+from math import inf, nan
+from typing import Any, NamedTuple
+
+from numba import float64, int32
+
+from structnlp.chart.backends.lanes import (
+    WIDTH,
+    count_from,
+    exp2_small,
+    exponent,
+    fold_max,
+    fold_sum,
+    gather,
+    load,
+    maximum,
+    nearest_integer,
+    pointer,
+    scale,
+    scatter,
+    spread,
+    store,
+    where,
+)
+from structnlp.structures.spanning.cpu.tables import Sentence, compiled, floats, peak_of, read, sentence_at, write
+from structnlp.structures.spanning.limits import LOWEST_SCORE, NO_EXPONENT, ROUNDING
+
+_LOG_2 = math.log(2)
+
+
+class Weights(NamedTuple):
+    mantissas: Any
+    exponents: Any
+    tangents: Any
+
+
+class Elimination(NamedTuple):
+    """``entering`` holds the arcs into the word at hand, over its pivot, and ``leaving`` the arcs out of it.
+
+    Their tangents are those of their logarithms. ``flows`` holds the marginals of the paths through that word, by head
+    and by dependent, then the tangents of both.
+    """
+
+    sentence: Sentence
+    single_root: bool
+    has_tangent: bool
+    scores: Any
+    direction: Any
+    arcs: Weights
+    entering: Weights
+    leaving: Weights
+    flows: tuple[Any, Any, Any, Any]
+
+
+def rows_needed(size: int) -> int:
+    return 5 * size + 10
+
+
+@compiled
+def _weights_at(sentence: Sentence, room: int, row: int, rows: int) -> Weights:
+    return Weights(
+        floats(sentence, room, row), floats(sentence, room, row + rows), floats(sentence, room, row + 2 * rows)
+    )
+
+
+@compiled
+def elimination_in(sentence: Sentence, room: int, single_root: bool, has_tangent: bool) -> Elimination:
+    size = sentence.size
+    flows = floats(sentence, room, 0), floats(sentence, room, 1), floats(sentence, room, 2), floats(sentence, room, 3)
+    entering, leaving = _weights_at(sentence, room, 4, 1), _weights_at(sentence, room, 7, 1)
+    scores, direction = floats(sentence, room, 10), floats(sentence, room, 10 + size)
+    arcs = _weights_at(sentence, room, 10 + 2 * size, size)
+    return Elimination(sentence, single_root, has_tangent, scores, direction, arcs, entering, leaving, flows)
+
+
+@compiled
+def weigh(shifted: Any) -> tuple[Any, Any]:
+    """The mantissa and exponent of ``exp(shifted)``."""
+    power = maximum(shifted, LOWEST_SCORE) * (1 / _LOG_2)
+    whole, is_allowed = nearest_integer(power), shifted > -inf
+    return where(is_allowed, exp2_small(power - whole), 0.0), where(is_allowed, whole, NO_EXPONENT)
+
+
+@compiled
+def _over(numerator: Any, mantissa: Any) -> Any:
+    return where(mantissa > 0.0, numerator / mantissa, 0.0)
+
+
+@compiled
+def _store_factor(factor: Weights, first: int, mantissa: Any, power: Any) -> None:
+    excess = exponent(mantissa)
+    store(factor.mantissas, first, scale(mantissa, 0.0 - excess), True)
+    store(factor.exponents, first, where(mantissa > 0.0, power + excess, NO_EXPONENT), True)
+
+
+@compiled
+def _in_pivot(state: Elimination, word: int, first: int) -> Any:
+    heads = count_from(first)
+    return (heads >= int32(state.single_root and word > 1)) & (heads < int32(word))
+
+
+@compiled
+def _factor(state: Elimination, word: int) -> tuple[float, float]:
+    """Fill ``entering`` and ``leaving``, and return the pivot's mantissa and exponent."""
+    arcs, stride = state.arcs, state.sentence.stride
+    row, powers = word * stride, spread(NO_EXPONENT)
+    for first in range(0, word, WIDTH):
+        powers = maximum(powers, where(_in_pivot(state, word, first), load(arcs.exponents, row + first, True), -inf))
+    power, sums, tangents = fold_max(powers), spread(0.0), spread(0.0)
+    for first in range(0, word, WIDTH):
+        counts = _in_pivot(state, word, first)
+        shift = where(counts, load(arcs.exponents, row + first, True) - power, 0.0)
+        sums = sums + scale(load(arcs.mantissas, row + first, counts), shift)
+        if state.has_tangent:
+            tangents = tangents + scale(load(arcs.tangents, row + first, counts), shift)
+    pivot = fold_sum(sums)
+    for first in range(0, word, WIDTH):
+        remains = count_from(first) < int32(word)
+        mantissa = load(arcs.mantissas, row + first, remains)
+        _store_factor(state.entering, first, mantissa * (1 / pivot), load(arcs.exponents, row + first, True) - power)
+        if state.has_tangent:
+            rate = _over(load(arcs.tangents, row + first, True), mantissa) - fold_sum(tangents) / pivot
+            store(state.entering.tangents, first, rate, True)
+        at, remains = first * stride + word, remains & (count_from(first) > int32(0))
+        mantissa = gather(arcs.mantissas, at, stride, remains)
+        _store_factor(state.leaving, first, mantissa, gather(arcs.exponents, at, stride, remains))
+        if state.has_tangent:
+            store(state.leaving.tangents, first, _over(gather(arcs.tangents, at, stride, remains), mantissa), True)
+    return pivot, power
+
+
+@compiled
+def _bypass(state: Elimination, word: int) -> None:
+    """Add the paths through a word to the arcs among the words before it."""
+    arcs, entering, leaving = state.arcs, state.entering, state.leaving
+    for first in range(0, word, WIDTH):
+        mantissas, exponents = load(entering.mantissas, first, True), load(entering.exponents, first, True)
+        for dependent in range(1, word):
+            at = dependent * state.sentence.stride + first
+            old, new = load(arcs.exponents, at, True), exponents + leaving.exponents[dependent]
+            power = maximum(old, new)
+            path = scale(mantissas * leaving.mantissas[dependent], new - power)
+            store(arcs.mantissas, at, scale(load(arcs.mantissas, at, True), old - power) + path, True)
+            store(arcs.exponents, at, power, True)
+            if state.has_tangent:
+                rate = load(entering.tangents, first, True) + leaving.tangents[dependent]
+                store(arcs.tangents, at, scale(load(arcs.tangents, at, True), old - power) + path * rate, True)
+
+
+@compiled
+def _eliminate(state: Elimination) -> tuple[float, int]:
+    """Log Z, or else -inf and the word whose pivot was 0. The scores must be shifted."""
+    words = state.sentence.words
+    for word in range(1, words + 1):
+        for first in range(0, words + 1, WIDTH):
+            at = word * state.sentence.stride + first
+            mantissa, power = weigh(load(state.scores, at, True))
+            store(state.arcs.mantissas, at, mantissa, True)
+            store(state.arcs.exponents, at, power, True)
+            if state.has_tangent:
+                direction = where(mantissa > 0.0, load(state.direction, at, True), 0.0)
+                store(state.direction, at, direction, True)
+                store(state.arcs.tangents, at, mantissa * direction, True)
+    total = 0.0
+    for word in range(words, 0, -1):
+        pivot, power = _factor(state, word)
+        if pivot == 0:
+            return -inf, word
+        total += math.log(pivot) + power * _LOG_2
+        _bypass(state, word)
+    return total, 0
+
+
+@compiled
+def _trace_paths(state: Elimination, word: int) -> None:
+    """Fill ``flows``. Each exponent is rounded as in `_bypass`, so the shares of a sum add up to 1 at any scale."""
+    arcs, entering, leaving = state.arcs, state.entering, state.leaving
+    by_head, by_dependent, head_tangents, dependent_tangents = state.flows
+    for first in range(0, word, WIDTH):
+        for flow in state.flows:
+            store(flow, first, 0.0, True)
+    for dependent in range(1, word):
+        mantissa, power = leaving.mantissas[dependent], leaving.exponents[dependent]
+        flows, tangents = spread(0.0), spread(0.0)
+        for first in range(0, word, WIDTH):
+            at = dependent * state.sentence.stride + first
+            shift = load(entering.exponents, first, True) + power - load(arcs.exponents, at, True)
+            path = scale(load(entering.mantissas, first, True) * mantissa, shift)
+            flow = path * load(arcs.mantissas, at, True)
+            flows = flows + flow
+            store(by_head, first, load(by_head, first, True) + flow, True)
+            if state.has_tangent:
+                rate = load(entering.tangents, first, True) + leaving.tangents[dependent]
+                tangent = path * load(arcs.tangents, at, True) + flow * rate
+                tangents = tangents + tangent
+                store(head_tangents, first, load(head_tangents, first, True) + tangent, True)
+        by_dependent[dependent] = fold_sum(flows)
+        if state.has_tangent:
+            dependent_tangents[dependent] = fold_sum(tangents)
+
+
+@compiled
+def _restore(state: Elimination, word: int) -> None:
+    """Find the derivatives by the word's row and column, from those among the words before it."""
+    arcs, entering, stride = state.arcs, state.entering, state.sentence.stride
+    by_head, by_dependent, head_tangents, dependent_tangents = state.flows
+    _factor(state, word)
+    _trace_paths(state, word)
+    children, tangents = spread(0.0), spread(0.0)
+    for first in range(0, word, WIDTH):
+        children, tangents = children + load(by_head, first, True), tangents + load(head_tangents, first, True)
+    # The word has one head, however many paths cross it; the pivot makes up the difference.
+    lack, lack_tangent = 1 - fold_sum(children), -fold_sum(tangents)
+    for first in range(0, word, WIDTH):
+        at, remains = word * stride + first, count_from(first) < int32(word)
+        counts = _in_pivot(state, word, first)
+        share = scale(load(entering.mantissas, first, counts), load(entering.exponents, first, counts))
+        mantissa, flow = load(arcs.mantissas, at, remains), load(by_head, first, True)
+        marginal = flow + share * lack
+        slope = _over(where(marginal > share * ROUNDING, marginal, 0.0), mantissa)
+        store(arcs.mantissas, at, slope, remains)
+        if state.has_tangent:
+            change = share * (load(entering.tangents, first, True) * lack + lack_tangent)
+            change = change + load(head_tangents, first, True) - slope * load(arcs.tangents, at, True)
+            store(arcs.tangents, at, _over(change, mantissa), remains)
+        at, remains = first * stride + word, remains & (count_from(first) > int32(0))
+        mantissa = gather(arcs.mantissas, at, stride, remains)
+        slope = _over(load(by_dependent, first, True), mantissa)
+        scatter(arcs.mantissas, at, stride, slope, remains)
+        if state.has_tangent:
+            change = load(dependent_tangents, first, True) - slope * gather(arcs.tangents, at, stride, remains)
+            scatter(arcs.tangents, at, stride, _over(change, mantissa), remains)
+    arcs.mantissas[word * stride + word] = arcs.tangents[word * stride + word] = 0
+
+
+@compiled
+def _collect(state: Elimination, word: int) -> float:
+    """Replace a word's scores with its marginals and its direction with their tangent; return its expected score."""
+    arcs, row, sums, expected = state.arcs, word * state.sentence.stride, spread(0.0), spread(0.0)
+    for at in range(row, row + state.sentence.words + 1, WIDTH):
+        scores = load(state.scores, at, True)
+        mantissa, power = weigh(scores)
+        share = scale(mantissa, power - load(arcs.exponents, at, True))
+        marginal = share * load(arcs.mantissas, at, True)
+        sums, expected = sums + marginal, expected + marginal * maximum(scores, LOWEST_SCORE)
+        store(state.scores, at, marginal, True)
+        if state.has_tangent:
+            tangent = share * load(arcs.tangents, at, True) + marginal * load(state.direction, at, True)
+            store(state.direction, at, tangent, True)
+    correction = 1 / fold_sum(sums)
+    for at in range(row, row + state.sentence.words + 1, WIDTH):
+        store(state.scores, at, load(state.scores, at, True) * correction, True)
+    return fold_sum(expected) * correction
+
+
+@compiled
+def _trade_places(state: Elimination, word: int) -> None:
+    """Swap a word with the first, which is eliminated last."""
+    stride = state.sentence.stride
+    for table in (state.scores, state.direction):
+        for head in range(state.sentence.words + 1):
+            table[stride + head], table[word * stride + head] = table[word * stride + head], table[stride + head]
+        for row in range(stride, (state.sentence.words + 1) * stride, stride):
+            table[row + 1], table[row + word] = table[row + word], table[row + 1]
+
+
+@compiled
+def solve(state: Elimination, wants_marginals: bool) -> tuple[float, float]:
+    """Log Z and the entropy. If there is a tree, the scores become the marginals, and the direction their tangent."""
+    sentence, offset, entropy = state.sentence, 0.0, 0.0
+    for word in range(1, sentence.words + 1):
+        peak, row = peak_of(sentence, state.scores, word), word * sentence.stride
+        if peak == -inf:
+            return -inf, 0.0
+        offset += peak
+        for at in range(row, row + sentence.words + 1, WIDTH):
+            store(state.scores, at, load(state.scores, at, True) - peak, True)
+    total, unreached = _eliminate(state)
+    if unreached and state.single_root:  # only the root leads to that word, so it must wait for the last pivot
+        _trade_places(state, unreached)
+        total, _ = _eliminate(state)
+    if wants_marginals and total > -inf:
+        for word in range(1, sentence.words + 1):
+            _restore(state, word)
+        entropy = total
+        for word in range(1, sentence.words + 1):
+            entropy -= _collect(state, word)
+        if unreached:
+            _trade_places(state, unreached)
+    return offset + total if total > -inf else total, max(entropy, 0.0)
+
+
+@compiled
+def sum_trees(
+    number: int,
+    room: int,
+    arcs: int,
+    lengths: int,
+    size: int,
+    stride: int,
+    is_double: int,
+    single_root: int,
+    direction: int,
+    totals: int,
+    entropies: int,
+    marginals: int,
+    tangents: int,
+) -> None:
+    sentence = sentence_at(number, lengths, size, stride, is_double)
+    state = elimination_in(sentence, room, single_root != 0, direction != 0)
+    if direction:
+        read(sentence, direction, state.direction)
+    wants_marginals = entropies != 0 or marginals != 0 or tangents != 0
+    total, entropy = solve(state, wants_marginals) if read(sentence, arcs, state.scores) else (nan, nan)
+    pointer(totals, float64)[number] = total
+    if entropies:
+        pointer(entropies, float64)[number] = entropy
+    for table, tensor in ((state.scores, marginals), (state.direction, tangents)):
+        if tensor and not total > -inf:
+            for at in range(size * stride):
+                table[at] = 0 if total == -inf or at // stride == at % stride else nan
+        if tensor:
+            write(sentence, table, tensor)

@@ -1,0 +1,129 @@
+"""Lays out a program's memory, and moves one sentence between a tensor and its tables."""
+
+# mypy: allow-untyped-defs
+from typing import Any, NamedTuple
+
+import triton
+import triton.language as tl
+
+ROWS, COLUMNS = tl.constexpr(32), tl.constexpr(64)
+INF, NAN = tl.constexpr(float("inf")), tl.constexpr(float("nan"))
+
+
+class Sentence(NamedTuple):
+    """``size`` is the padded length with the root, and ``stride`` the length of a table's row."""
+
+    number: Any
+    words: Any
+    size: Any
+    stride: Any
+
+
+def row_length(size: int) -> int:
+    return -(-size // 16) * 16
+
+
+def kernel(function: Any) -> Any:
+    """No argument is specialised, so one compiled kernel serves all sizes."""
+    return triton.jit(function, do_not_specialize=list(range(function.__code__.co_argcount)))
+
+
+@triton.jit
+def sentence_at(number, lengths, has_lengths, size, stride):
+    words = tl.load(lengths + number, mask=has_lengths != 0, other=size)
+    return Sentence(number.to(tl.int64), tl.minimum(tl.maximum(words, 0), size - 1).to(tl.int32), size, stride)
+
+
+@triton.jit
+def floats(sentence, room, row):
+    return room + sentence.stride.to(tl.int64) * row
+
+
+@triton.jit
+def integers(sentence, room, row):
+    return floats(sentence, room, row).to(tl.pointer_type(tl.int32))
+
+
+@triton.jit
+def scalar(value):
+    return tl.full((), value, tl.float64)
+
+
+@triton.jit
+def tile(sentence, first_word, first_head):
+    """A tile's dependents and heads, their places in a table, and which of them lie in the sentence."""
+    words, heads = first_word + tl.arange(0, ROWS)[:, None], first_head + tl.arange(0, COLUMNS)[None, :]
+    return words, heads, words * sentence.stride + heads, (words <= sentence.words) & (heads <= sentence.words)
+
+
+@triton.jit
+def _in_tensor(sentence, words, heads):
+    return (sentence.number * sentence.size + heads) * sentence.size + words
+
+
+@triton.jit
+def read(sentence, tensor, table):
+    """Copy the arcs, with -inf for those that do not count. False if one is NaN or +inf."""
+    tl.debug_barrier()
+    flaws, first_word = tl.zeros((ROWS, COLUMNS), tl.int32), 1
+    while first_word <= sentence.words:
+        first = 0
+        while first <= sentence.words:
+            words, heads, at, is_inside = tile(sentence, first_word, first)
+            scores = tl.load(tensor + _in_tensor(sentence, words, heads), is_inside & (words != heads), -INF)
+            flaws |= tl.where(scores < INF, 0, 1)
+            tl.store(table + at, scores.to(tl.float64), is_inside)
+            first += COLUMNS
+        first_word += ROWS
+    tl.debug_barrier()
+    return tl.max(flaws) == 0
+
+
+@triton.jit
+def write(sentence, table, total, tensor):
+    """The reverse of `read`, with 0 in the padding. Without a finite ``total``, arcs get 0 or NaN instead."""
+    first_word = 0
+    while first_word < sentence.size:
+        first = 0
+        while first < sentence.size:
+            words, heads, at, is_inside = tile(sentence, first_word, first)
+            counts = is_inside & (words > 0) & (words != heads) & (total != -INF)
+            values = tl.where(counts, tl.where(total == total, tl.load(table + at, counts, 0.0), total), 0.0)
+            is_stored = (words < sentence.size) & (heads < sentence.size)
+            tl.store(tensor + _in_tensor(sentence, words, heads), values, is_stored)
+            first += COLUMNS
+        first_word += ROWS
+
+
+@triton.jit
+def peaks_of(sentence, table, first_word):
+    """``[ROWS, 1]``: the largest entry of each row, or 0 past the last word."""
+    peaks, first = tl.full((ROWS, COLUMNS), -INF, tl.float64), 0
+    while first <= sentence.words:
+        words, _, at, is_inside = tile(sentence, first_word, first)
+        peaks = tl.maximum(peaks, tl.where(words <= sentence.words, tl.load(table + at, is_inside, -INF), 0.0))
+        first += COLUMNS
+    return tl.max(peaks, 1, keep_dims=True)
+
+
+@triton.jit
+def replace(sentence, vector, old, new):
+    """In a vector with an entry for each position."""
+    tl.debug_barrier()
+    first = 0
+    while first <= sentence.words:
+        places = first + tl.arange(0, COLUMNS)
+        tl.store(vector + places, new, tl.load(vector + places, places <= sentence.words, -1) == old)
+        first += COLUMNS
+    tl.debug_barrier()
+
+
+@triton.jit
+def write_tree(sentence, tree, is_found, heads):
+    tl.debug_barrier()
+    first = 0
+    while first < sentence.size:
+        words = first + tl.arange(0, COLUMNS)
+        has_head = (words > 0) & (words <= sentence.words) & is_found
+        tl.store(heads + words, tl.load(tree + words, has_head, -1), words < sentence.size)
+        first += COLUMNS

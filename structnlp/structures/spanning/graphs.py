@@ -1,0 +1,68 @@
+"""A batch of scored arcs, and what the algorithms on it return."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+
+from structnlp.chart.batch import require_memory
+from structnlp.structures.eisner import eisner
+
+
+class Graphs(NamedTuple):
+    """``arcs[B, N + 1, N + 1]`` is indexed ``[head, dependent]``; it has a last axis of labels until they are merged."""
+
+    arcs: Tensor
+    lengths: Tensor | None
+    single_root: bool
+
+    @property
+    def is_word(self) -> Tensor:
+        """``[B, N + 1]``: false at the root and in the padding."""
+        positions = torch.arange(self.arcs.shape[1], device=self.arcs.device).expand(self.arcs.shape[:2])
+        return positions > 0 if self.lengths is None else (positions > 0) & (positions <= self.lengths[:, None])
+
+    @property
+    def counts(self) -> Tensor:
+        """``[B, N + 1, N + 1]``: the arcs that a tree could have."""
+        is_word, positions = self.is_word, torch.arange(self.arcs.shape[1], device=self.arcs.device)
+        return (is_word | (positions == 0))[:, :, None] & is_word[:, None, :] & (positions[:, None] != positions)
+
+    def require_room(self, size: int) -> None:
+        """Refuse at once if ``size`` bytes cannot fit on the device."""
+        batch, positions = self.arcs.shape[:2]
+        require_memory(size, self.arcs.device, eisner.program, batch, [positions - 1])
+
+
+class Sums(NamedTuple):
+    """Log Z, and whichever of the others were asked for. ``tangents`` is the rate at which the marginals change."""
+
+    total: Tensor
+    entropy: Tensor | None
+    marginals: Tensor | None
+    tangents: Tensor | None
+
+
+class Best(NamedTuple):
+    """The best tree of each sentence, and how near the second best comes.
+
+    ``heads[B, N + 1]`` is -1 at the root and in the padding, and everywhere if ``total`` is -inf or NaN. A second best
+    tree scores ``gap`` less and gives ``contested`` another head; with no second tree, ``gap`` is inf.
+    """
+
+    total: Tensor
+    heads: Tensor
+    gap: Tensor
+    contested: Tensor
+
+
+class Solver(Protocol):
+    """Finds single trees over unlabelled arcs. Totals are float64."""
+
+    def best_trees(self, graphs: Graphs, finds_gap: bool) -> Best:
+        """Without ``finds_gap``, the last two fields mean nothing."""
+
+    def sample_trees(self, graphs: Graphs, count: int, seeds: Tensor) -> Tensor:
+        """``heads[B, count, N + 1]``."""

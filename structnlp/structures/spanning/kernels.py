@@ -1,0 +1,51 @@
+"""What the two compiled back ends do alike around a launch."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from structnlp.structures.spanning.graphs import Best, Graphs, Sums
+
+Algorithm = Literal["sum_trees", "best_trees", "sample_trees"]
+
+
+class Kernels:
+    """A `Solver` that allocates the outputs, and leaves the launch to a subclass."""
+
+    def launch(self, algorithm: Algorithm, jobs: int, graphs: Graphs, *arguments: Tensor | int | None) -> None:
+        raise NotImplementedError
+
+    def jobs_at_once(self, graphs: Graphs) -> int:
+        """How many jobs keep the device busy."""
+        raise NotImplementedError
+
+    def sum_trees(self, graphs: Graphs, has_entropy: bool, has_marginals: bool, direction: Tensor | None) -> Sums:
+        arcs = graphs.arcs
+        total = arcs.new_empty(arcs.shape[0], dtype=torch.float64)
+        sums = Sums(
+            total,
+            torch.empty_like(total) if has_entropy else None,
+            arcs.new_empty(arcs.shape) if has_marginals else None,
+            None if direction is None else arcs.new_empty(arcs.shape),
+        )
+        direction = None if direction is None else direction.to(arcs.dtype).contiguous()
+        self.launch("sum_trees", arcs.shape[0], graphs, direction, *sums)
+        return sums
+
+    def best_trees(self, graphs: Graphs, finds_gap: bool) -> Best:
+        arcs, batch = graphs.arcs, graphs.arcs.shape[0]
+        total, heads = arcs.new_empty(batch, dtype=torch.float64), arcs.new_empty(arcs.shape[:2], dtype=torch.int64)
+        best = Best(total, heads, torch.empty_like(total), heads.new_empty(batch))
+        self.launch("best_trees", batch, graphs, int(finds_gap), *best)
+        return best
+
+    def sample_trees(self, graphs: Graphs, count: int, seeds: Tensor) -> Tensor:
+        arcs, (batch, size) = graphs.arcs, graphs.arcs.shape[:2]
+        graphs.require_room(8 * batch * count * size)
+        heads = arcs.new_empty((batch, count, size), dtype=torch.int64)
+        stripes = min(max(self.jobs_at_once(graphs) // max(batch, 1), 1), count)
+        self.launch("sample_trees", batch * stripes, graphs, count, stripes, seeds, heads)
+        return heads

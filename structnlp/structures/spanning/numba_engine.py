@@ -1,0 +1,34 @@
+"""The CPU back end: vectors within a sentence, and threads across sentences."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from structnlp.chart.backends import threads
+from structnlp.structures.spanning.answers import answer
+from structnlp.structures.spanning.cpu import arborescence, matrix_tree, sampling
+from structnlp.structures.spanning.cpu.launch import launch
+from structnlp.structures.spanning.cpu.tables import row_length
+from structnlp.structures.spanning.graphs import Graphs
+from structnlp.structures.spanning.kernels import Algorithm, Kernels
+
+_HOMES = {"sum_trees": matrix_tree, "best_trees": arborescence, "sample_trees": sampling}
+
+
+class NumbaKernels(Kernels):
+    def launch(self, algorithm: Algorithm, jobs: int, graphs: Graphs, *arguments: Tensor | int | None) -> None:
+        home, arcs, size = _HOMES[algorithm], graphs.arcs.contiguous(), graphs.arcs.shape[1]
+        stride = row_length(size)
+        room_bytes = 8 * stride * home.rows_needed(size)
+        graphs.require_room(min(jobs, threads.available()) * room_bytes)
+        shared = (arcs, graphs.lengths, size, stride, arcs.dtype == torch.float64, graphs.single_root)
+        launch(getattr(home, algorithm), jobs, room_bytes, *shared, *arguments)
+
+    def jobs_at_once(self, graphs: Graphs) -> int:
+        return threads.available()
+
+
+run = partial(answer, NumbaKernels())

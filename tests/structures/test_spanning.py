@@ -1,0 +1,309 @@
+"""Non-projective trees: the cases that are particular to elimination, contraction and random walks."""
+
+import itertools
+import math
+import os
+import subprocess
+import sys
+from functools import cache
+
+import pytest
+import torch
+
+import structnlp as sn
+
+INF = math.inf
+COMPILED = ["numba", "triton"]
+every_backend = pytest.mark.parametrize("backend", ["torch", *COMPILED])
+both_roots = pytest.mark.parametrize("single_root", [True, False], ids=["one root", "many roots"])
+
+
+def trees(arcs, lengths=None, *, backend, single_root=True):
+    on_gpu = backend == "triton" and os.environ.get("TRITON_INTERPRET") != "1"
+    if backend == "triton":
+        pytest.importorskip("triton")
+    if on_gpu and not torch.cuda.is_available():
+        pytest.skip("needs a GPU or TRITON_INTERPRET=1")
+    arcs = arcs.cuda() if on_gpu else arcs
+    return sn.DependencyTree(arcs, lengths, projective=False, single_root=single_root, backend=backend)
+
+
+def assert_close(actual, expected, tolerance=1e-9):
+    expected = torch.as_tensor(expected, dtype=torch.float64)
+    torch.testing.assert_close(actual.cpu().double(), expected, atol=tolerance, rtol=tolerance, equal_nan=True)
+
+
+def normal(*shape, seed=0):
+    return torch.randn(*shape, dtype=torch.float64, generator=torch.Generator().manual_seed(seed))
+
+
+@cache
+def all_trees(words, single_root):
+    def reaches_root(heads, word):
+        for _ in heads:
+            word = word and heads[word - 1]
+        return word == 0
+
+    found = [
+        heads
+        for heads in itertools.product(range(words + 1), repeat=words)
+        if all(reaches_root(heads, word) for word in heads) and not (single_root and heads.count(0) > 1)
+    ]
+    return torch.tensor(found, dtype=torch.int64).view(len(found), words)
+
+
+def tree_scores(arcs, words, single_root):
+    """The score of every tree of one sentence, with every labelling."""
+    parts = arcs[all_trees(words, single_root), torch.arange(1, words + 1)].double()
+    if arcs.dim() == 2:
+        return parts.sum(1)
+    labellings = torch.tensor(list(itertools.product(range(arcs.shape[2]), repeat=words)), dtype=torch.int64)
+    return parts[:, torch.arange(words), labellings].sum(2).flatten()
+
+
+def enumerated(arcs, lengths, single_root):
+    """Log Z and the entropy of each sentence, as functions that autograd can follow."""
+    totals, entropies = [], []
+    for own, words in zip(arcs, lengths, strict=True):
+        scores = tree_scores(own, words, single_root)
+        scores = scores[scores > -INF]
+        totals.append(scores.logsumexp(0))
+        entropies.append(-(scores.softmax(0) * scores.log_softmax(0)).sum())
+    return torch.stack(totals), torch.stack(entropies)
+
+
+def awkward(labels=(), scale=1.0, seed=0):
+    """Mixed lengths, with NaN wherever it must not count, and more forbidden arcs from one sentence to the next."""
+    lengths = [4, 0, 1, 3, 4, 4, 4, 2]
+    arcs = normal(len(lengths), 5, 5, *labels, seed=seed) * scale
+    for number, words in enumerate(lengths):
+        arcs[number][normal(5, 5, *labels, seed=seed + number + 1) > 2.5 - 0.4 * number] = -INF
+        arcs[number, words + 1 :] = arcs[number, :, words + 1 :] = arcs[number, :, 0] = math.nan
+    arcs[:, range(5), range(5)] = math.nan
+    return arcs, lengths
+
+
+def gradient(value, arcs, **options):
+    return torch.autograd.grad(value.sum(), arcs, **options)[0]
+
+
+@every_backend
+@both_roots
+@pytest.mark.parametrize(("labels", "scale"), [((), 1), ((), 300), ((2,), 2)])
+def test_sums_and_their_derivatives_equal_enumeration(backend, single_root, labels, scale):
+    arcs, lengths = awkward(labels, scale)
+    direction = normal(*arcs.requires_grad_().shape, seed=9)
+    total, entropy = enumerated(arcs, lengths, single_root)
+    marginals = gradient(total, arcs, create_graph=True)
+    ours = trees(arcs, lengths, backend=backend, single_root=single_root)
+    our_marginals, our_entropy = ours.marginals.cpu(), ours.entropy()
+    assert_close(ours.log_partition, total)
+    assert_close(our_marginals, marginals)
+    assert_close(our_entropy, entropy)
+    assert_close(gradient(our_marginals * direction, arcs), gradient(marginals * direction, arcs, retain_graph=True))
+    assert_close(gradient(our_entropy, arcs), gradient(entropy, arcs))
+
+
+@every_backend
+def test_two_words_that_prefer_each_other(backend):
+    strengths = torch.tensor([30.0, 100.0, 1000.0])
+    arcs = torch.zeros(3, 4, 4)
+    arcs[:, 2, 3] = arcs[:, 3, 2] = strengths
+    ours = trees(arcs, backend=backend)
+    assert_close(ours.log_partition, strengths.double() + math.log(6), 1e-7)
+    assert_close(ours.entropy(), [math.log(6)] * 3, 1e-6)
+    assert_close(ours.marginals[:, 2, 3], [0.5] * 3, 1e-6)
+
+
+@every_backend
+def test_a_common_offset_cancels(backend):
+    offsets = torch.tensor([1000.0, -1000.0, 1e6, -1e6])
+    level = trees(offsets[:, None, None].expand(4, 5, 5), backend=backend)
+    assert_close(level.log_partition, math.log(64) + 4 * offsets.double(), 1e-7)
+    arcs = normal(4, 5, 5).float() + offsets[:, None, None]
+    shifted = (arcs.double() - offsets[:, None, None]).requires_grad_()
+    total, entropy = enumerated(shifted, [4] * 4, True)
+    assert_close(trees(arcs, backend=backend).marginals, gradient(total, shifted), 1e-6)
+    assert_close(trees(arcs, backend=backend).entropy(), entropy, 1e-6)
+
+
+@every_backend
+@both_roots
+def test_huge_scores_put_all_the_mass_on_the_best_tree(backend, single_root):
+    arcs = (normal(4, 8, 8) * torch.tensor([1e6, 1e12, 1e20, 1e37])[:, None, None]).float()
+    ours = trees(arcs, backend=backend, single_root=single_root)
+    best = ours.argmax
+    assert_close(ours.marginals, ours.indicators(best).cpu())
+    assert torch.equal(ours.sample(), best)
+
+
+@every_backend
+def test_a_word_that_only_the_root_can_reach_waits_for_the_last_pivot(backend):
+    arcs = normal(4, 5, 5)
+    arcs[0, 1:, 1] = arcs[1, 1:, 4] = -INF
+    arcs[2, 1:3, 3:] = -INF  # two words that only each other and the root can reach
+    arcs[3, 1:, 2:4] = -INF  # two words that both need the root
+    total, _ = enumerated(arcs.requires_grad_(), [4] * 4, True)
+    ours = trees(arcs, backend=backend)
+    assert total.isfinite().tolist() == [True, True, True, False]
+    assert_close(ours.log_partition, total)
+    assert_close(ours.marginals, expected := gradient(total, arcs))
+    assert torch.equal(ours.marginals.cpu() == 0, expected == 0), "an arc that no tree has must get exactly 0"
+    for heads in (ours.argmax, ours.sample()):
+        assert (heads == -1).all(1).tolist() == [False, False, False, True]
+
+
+@every_backend
+@both_roots
+@pytest.mark.parametrize(("labels", "step"), [((), 1e-6), ((), 1), ((2,), 1)], ids=["plain", "ties", "labels"])
+def test_the_k_best_equal_enumeration(backend, single_root, labels, step):
+    arcs, lengths = awkward(labels, seed=3)
+    arcs, count = (arcs / step).round() * step, 4 if backend == "triton" else 130
+    ours = trees(arcs, lengths, backend=backend, single_root=single_root)
+    scores, found = ours.topk(count)
+    assert torch.equal(found[0], ours.argmax)
+    assert_close(ours.score(found)[scores > -INF], scores[scores > -INF].cpu())
+    assert (found[scores == -INF] == -1).all()
+    for number, words in enumerate(lengths):
+        expected = tree_scores(arcs[number], words, single_root).sort(descending=True).values
+        assert_close(scores[:, number], torch.cat([expected, torch.full([count], -INF)])[:count])
+        kept = found[scores[:, number] > -INF, number].flatten(1).tolist()
+        assert len(set(map(tuple, kept))) == len(kept)
+
+
+@pytest.mark.parametrize("backend", COMPILED)
+@both_roots
+def test_long_sentences_match_the_reference_with_the_same_ties(backend, single_root):
+    arcs, lengths = (normal(2, 36, 36) * 3).round().requires_grad_(), [35, 16]
+    direction = normal(2, 36, 36, seed=1)
+    ours, reference = (trees(arcs, lengths, backend=each, single_root=single_root) for each in (backend, "torch"))
+    marginals, expected = ours.marginals.cpu(), reference.marginals
+    assert_close(marginals, expected)
+    assert_close(gradient(marginals * direction, arcs), gradient(expected * direction, arcs))
+    count = 1 if backend == "triton" else 20
+    assert torch.equal(ours.topk(count)[1].cpu(), reference.topk(count)[1])
+
+
+def trapping_arcs():
+    """Three sentences: an easy one, one where the walk sometimes gives up, and one with a trap inside a trap."""
+    arcs = normal(3, 5, 5) * 0.5
+    arcs[1, 1, 2] = arcs[1, 2, 1] = arcs[1, 3, 4] = arcs[1, 4, 3] = 4.5
+    arcs[2, 1:, 1:] += 500
+    arcs[2, [1, 2, 3, 4], [2, 1, 4, 3]] += 500
+    return arcs
+
+
+@pytest.mark.parametrize(("backend", "count"), [("torch", 3000), ("numba", 100_000)])
+@both_roots
+def test_samples_have_the_right_frequencies(backend, count, single_root):
+    torch.manual_seed(0)
+    arcs, digits = trapping_arcs(), 5 ** torch.arange(4)
+    samples = trees(arcs, backend=backend, single_root=single_root).sample([count])
+    for number in range(3):
+        seen = (samples[:, number] * digits).sum(1).bincount(minlength=5**4)
+        seen = seen[(all_trees(4, single_root) * digits).sum(1)]
+        expected = count * tree_scores(arcs[number], 4, single_root).softmax(0)
+        assert seen.sum() == count
+        assert seen[expected < 1e-9].sum() == 0
+        assert ((seen - expected).abs() < 4.5 * expected.sqrt() + 2).all()
+
+
+@both_roots
+def test_both_kernels_draw_the_same_samples_from_the_same_seeds(single_root):
+    from structnlp.structures.spanning import numba_engine
+    from structnlp.structures.spanning.graphs import Graphs
+
+    arcs, lengths, seeds = trapping_arcs(), torch.tensor([3, 4, 4]), torch.tensor([5, 6, 7])
+    device = trees(arcs, backend="triton").device
+    from structnlp.structures.spanning import triton_engine
+
+    graphs = Graphs(arcs.to(device), lengths.to(device), single_root)
+    drawn = triton_engine.TritonKernels().sample_trees(graphs, 3, seeds.to(device))
+    expected = numba_engine.NumbaKernels().sample_trees(Graphs(arcs, lengths, single_root), 3, seeds)
+    assert torch.equal(drawn.cpu(), expected)
+
+
+@pytest.mark.parametrize("backend", ["torch", "numba"])
+def test_sampled_labels_follow_their_marginals(backend):
+    torch.manual_seed(0)
+    ours = trees(normal(1, 4, 4, 3), backend=backend)
+    assert_close(ours.indicators(ours.sample([4000])).mean(0), ours.marginals, 0.03)
+
+
+@every_backend
+@pytest.mark.parametrize("labels", [(), (2,)])
+def test_nan_spoils_only_its_own_sentence(backend, labels):
+    arcs = normal(2, 4, 4, *labels)
+    arcs[0, 1, 2] = math.nan
+    ours, alone = trees(arcs, backend=backend), trees(arcs[1:], backend=backend)
+    for value in (ours.log_partition, ours.max, ours.entropy(), ours.marginals.flatten(1).sum(1), ours.topk(2)[0][0]):
+        assert value.isnan().tolist() == [True, False]
+    for heads in (ours.argmax, ours.sample()):
+        assert (heads[0] == -1).all() and (heads[1] >= 0).all()
+    assert_close(ours.marginals[1:], alone.marginals.cpu())
+
+
+@every_backend
+@pytest.mark.parametrize("shape", [(0, 4, 4), (2, 1, 1), (0, 4, 4, 2), (2, 1, 1, 2)])
+def test_no_sentences_and_no_words(backend, shape):
+    arcs = torch.zeros(shape, requires_grad=True)
+    ours, zeros = trees(arcs, backend=backend), torch.zeros(shape[0])
+    for value in (ours.log_partition, ours.entropy(), ours.max):
+        assert_close(value, zeros)
+    assert_close(gradient(ours.log_partition + ours.entropy(), arcs), torch.zeros(shape))
+    assert_close(ours.topk(2)[0], torch.stack([zeros, zeros - INF]))
+    assert ours.sample([3]).shape == (3, *ours.argmax.shape)
+
+
+def test_the_reference_has_a_third_derivative():
+    def curvature(arcs):
+        return gradient(trees(arcs, backend="torch").marginals ** 2, arcs, create_graph=True)
+
+    assert torch.autograd.gradcheck(curvature, normal(1, 4, 4).requires_grad_(), fast_mode=True)
+
+
+@pytest.mark.parametrize("labels", [(), (2,)])
+def test_queries_compile_into_one_graph(labels):
+    def queries(arcs, lengths):
+        ours = sn.DependencyTree(arcs, lengths, projective=False, backend="numba")
+        loss = ours.log_partition + ours.entropy() + ours.marginals.square().flatten(1).sum(1)
+        return loss, ours.argmax, ours.topk(3)[1], ours.sample([2])
+
+    arcs, lengths = normal(2, 5, 5, *labels).float().requires_grad_(), torch.tensor([4, 2])
+    results = []
+    for function in (queries, torch.compile(queries, fullgraph=True, dynamic=False, backend="aot_eager")):
+        torch.manual_seed(0)
+        loss, *structures = function(arcs, lengths)
+        results.append([loss, gradient(loss, arcs), *structures])
+    torch.testing.assert_close(*results)
+
+
+def test_other_semirings_are_refused_with_the_reason():
+    with pytest.raises(ValueError, match="determinant"):
+        trees(normal(1, 3, 3), backend="numba").reduce(object())
+
+
+def test_the_triton_kernels_compile_for_hopper():
+    pytest.importorskip("triton")
+    code = """
+import torch, triton
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+from triton.runtime.jit import mangle_type
+from structnlp.structures.spanning import triton_engine
+from structnlp.structures.spanning.graphs import Graphs
+
+def build(kernel, jobs, arguments, warps):
+    named = dict(zip(kernel.arg_names, arguments, strict=True))
+    source = ASTSource(kernel, {name: mangle_type(each) for name, each in named.items()}, {})
+    print(len(triton.compile(source, target=GPUTarget("cuda", 90, 32), options={"num_warps": warps}).asm["cubin"]))
+
+triton_engine.start = build
+kernels, graphs = triton_engine.TritonKernels(), Graphs(torch.zeros(2, 5, 5), None, True)
+kernels.sum_trees(graphs, True, True, graphs.arcs)
+kernels.best_trees(graphs, True)
+kernels.sample_trees(graphs, 3, torch.tensor([0, 1]))
+"""
+    environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
+    sizes = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).split()
+    assert len(sizes) == 3 and all(int(size) > 0 for size in sizes)
