@@ -20,6 +20,7 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
 WIDTH = 16
+_PREFETCH_BYTES = 1024
 HASH_STEP, HASH_ROUNDS = 0x61C88647, ((16, 0x21F0AAAD), (15, 0x735A2D97), (15, 1))
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 _FLOAT_FORMATS = {32: (23, 127), 64: (52, 1023)}  # bits of the mantissa, bias of the exponent
@@ -378,6 +379,18 @@ def load(typing: Any, table: Any, offset: Any, mask: Any) -> Any:
         return _llvm(builder, f"masked.load.{_suffix(vector)}.p0", vector, address, _INT32(size), lanes, vector(None))
 
     return Lanes(table.dtype)(table, types.int64, mask), build
+
+
+@intrinsic
+def prefetch(typing: Any, table: Any, offset: Any) -> Any:
+    """Ask for the memory a little after an entry; the address need not exist."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        ahead = builder.gep(args[0], [builder.add(args[1], _INT64(_PREFETCH_BYTES * 8 // table.dtype.bitwidth))])
+        to_read, keep_near, is_data = _INT32(0), _INT32(3), _INT32(1)
+        _llvm(builder, "prefetch.p0", ir.VoidType(), ahead, to_read, keep_near, is_data)
+
+    return types.void(table, types.int64), build
 
 
 @intrinsic

@@ -13,7 +13,7 @@ from structnlp.chart.transforms.inside import TOTAL
 LANES = Tile(16)
 _IMPORTED = (
     "FLUSH_DENORMALS, cast, count_from, exp2_small, exponent, exponential, fold_max, fold_min, fold_sum, gather, load, "
-    "log, maximum, minimum, mix, multiply_add, nearest_integer, pointer, scale, scatter, spread, store, "
+    "log, maximum, minimum, mix, multiply_add, nearest_integer, pointer, prefetch, scale, scatter, spread, store, "
     "swap_denormal_mode, take_number, where"
 )
 _RENAMED = {"round": "nearest_integer", "hash": "mix"}
@@ -121,6 +121,8 @@ class NumbaPrinter(Printer):
                 # Some lane is in range, and the chart has a margin of one vector at either end.
                 return f"load({address}, True)"
             case address, stride:
+                if not stride:  # a chain of short sums keeps too few loads in flight for the processor to do this
+                    self.emit(f"prefetch({address})")
                 mask = [*self.load_mask(cell), "True"][0]
                 return f"gather({address}, {stride}, {mask})" if stride else f"load({address}, {mask})"
 

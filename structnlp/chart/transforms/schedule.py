@@ -154,7 +154,8 @@ def vectorise(program: Program) -> Program:
 
     def choose(place: Placed) -> list[Rule]:
         rule = place.rule
-        options = [replace(rule, along_sums=True)]
+        has_sums = any(isinstance(expr, Reduce) and expr.over for expr in walk(rule.values))
+        options = [replace(rule, along_sums=True)] if has_sums or rule.is_sparse or not rule.cells else []
         if not rule.is_sparse:  # few cells pass a guard, so vectors across them would be mostly idle
             orders = ((*(name for name in rule.cells if name != lane), lane) for lane in reversed(rule.cells))
             options[:0] = (replace(rule, cells=cells) for cells in orders)
