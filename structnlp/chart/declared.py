@@ -72,7 +72,7 @@ def _invert(place: Placed, read_in: Reduce, factor: Load, cell: Load, context: D
     solution, remaining = domains.solve(domains.substitute(factor.at, apart), cell.at, [f"{name}'" for name in own])
     taken = domains.names_in(context)
     free: dict[str, Index] = {}
-    over = []
+    over: list[str] = []
     for name in (*place.steps, *place.rule.cells, *read_in.over):
         if f"{name}'" not in solution:
             over.append(unused_name(name, taken | set(over)))

@@ -6,6 +6,7 @@ turn it into programs over numbers, which the back ends print. Every program han
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -38,16 +39,19 @@ class Table:
         return self.role == "input" or self.is_copy
 
 
+_EXPRESSIONS: WeakValueDictionary[tuple[Any, ...], Any] = WeakValueDictionary()
+_INTERNING = threading.RLock()
+
+
 class _Interned(type):
     """Equal expressions are one object, which makes comparing and sharing them cheap."""
 
-    _made: WeakValueDictionary[tuple[Any, ...], Any] = WeakValueDictionary()
-
     def __call__(cls, *fields: Any) -> Any:
-        made = cls._made.get((cls, *fields))
-        if made is None:
-            made = cls._made[(cls, *fields)] = super().__call__(*fields)
-        return made
+        with _INTERNING:
+            made = _EXPRESSIONS.get((cls, *fields))
+            if made is None:
+                made = _EXPRESSIONS[(cls, *fields)] = super().__call__(*fields)
+            return made
 
 
 class Expr(metaclass=_Interned):

@@ -38,17 +38,17 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.element).get_value_type(), WIDTH))
 
 
-def _element(of: types.Type) -> types.Type:
+def _element(of: Any) -> Any:
     return of.element if isinstance(of, Lanes) else types.unliteral(of)
 
 
-def _common(*operands: types.Type) -> types.Type:
+def _common(*operands: Any) -> Any:
     """Numbers adapt to a vector beside them."""
     vectors = [operand for operand in operands if isinstance(operand, Lanes)]
     return vectors[0] if vectors else max(map(_element, operands), key=lambda each: getattr(each, "bitwidth", 1))
 
 
-def _like(model: types.Type, element: types.Type) -> types.Type:
+def _like(model: Any, element: Any) -> Any:
     return Lanes(element) if isinstance(model, Lanes) else element
 
 

@@ -101,7 +101,7 @@ def plan(program: Program, facts: Domain, tuning: Tuning, *, single_launch: bool
     if single_launch:
         before = after = []
     groups = [(f"prepare{level + 1}", rules, True) for level, rules in enumerate(_levels(before))]
-    groups += [("sweep", body[len(before) : len(body) - len(after)], False), ("finish", after, True)]
+    groups += [("sweep", list(body[len(before) : len(body) - len(after)]), False), ("finish", after, True)]
     return [_launch(name, tuple(rules), is_flat, facts, tuning) for name, rules, is_flat in groups if rules]
 
 

@@ -35,9 +35,8 @@ class NumbaPrinter(Printer):
         each = []
         for name in program.lengths:
             length, longest, given = self.sizes[name], self.sizes[padded(name)], next(slots)
-            each.append(
-                f"{length} = minimum(maximum(pointer({given}, int64)[sentence], 0), {longest}) if {given} else {longest}"
-            )
+            own = f"minimum(maximum(pointer({given}, int64)[sentence], 0), {longest})"
+            each.append(f"{length} = {own} if {given} else {longest}")
         for table in program.inputs:
             address = f"{next(slots)} + sentence * {next(slots)} * {BYTES[table.type]}"
             each.append(f"{self.table(table)} = pointer({address}, {table.type})")

@@ -74,7 +74,7 @@ class Binding:
     depth: int
     constraints: Domain
     tile: Tile | None = None
-    first: Index | None = None
+    first: Index = field(default_factory=lambda: as_index(0))
 
 
 @dataclass(frozen=True)

@@ -60,8 +60,9 @@ def find_labels(source: Program) -> Labels | None:
     }
     terms = [(place.rule, term) for place in source.rules for term in declared.terms(place.rule)]
     variables = {(rule, term): {*rule.cells, *term.over} for rule, term in terms}
-    while True:  # whatever mixes with a position is one too
-        count = sum(map(len, [*axes.values(), *variables.values()]))
+    remaining = None
+    while remaining != (count := sum(map(len, axes.values())) + sum(map(len, variables.values()))):
+        remaining = count  # whatever mixes with a position is one too
         for (rule, term), labels in variables.items():
             for bound in rule.domain + term.domain:
                 if not bound.terms.keys() <= labels | sizes:
@@ -71,8 +72,6 @@ def find_labels(source: Program) -> Labels | None:
                     if axis not in axes[cell.table] or not index.terms.keys() <= labels | sizes:
                         axes[cell.table].discard(axis)
                         labels.difference_update(index.terms)
-        if count == sum(map(len, [*axes.values(), *variables.values()])):
-            break
 
     has_product = False
     for (rule, term), labels in variables.items():

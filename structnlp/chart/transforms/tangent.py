@@ -84,9 +84,9 @@ class _Derivative:
     def _of(self, expr: Expr) -> Expr | None:
         match expr:
             case Load(table, at) if table in self._moving:
-                change = Load(_twin(table), at)
+                twin = Load(_twin(table), at)
                 # A forbidden part stays forbidden, even if its direction is infinite or NaN.
-                return where(expr.equals(-math.inf), 0, change) if table.role == "input" else change
+                return where(expr.equals(-math.inf), 0, twin) if table.role == "input" else twin
             case Reduce(kind, over, domain, body) if kind == "sum" or not over:
                 # A maximum over terms is only ever a shift that cancels, so it counts as a constant.
                 inner = self.of(body)
