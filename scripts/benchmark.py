@@ -1,14 +1,18 @@
 """Time structnlp beside every installed peer: torch-struct, SuPar, pytorch-crf and SynJax.
 
-"train" is log Z and its gradients, from building the distribution on; "argmax" is the best structure. Scores are
-float32 and times are medians. Peers get their inputs in their own layout, untimed. Answers are compared before
-timing: a peer that disagrees with structnlp is marked, and the exit status is 1 if on some row all peers do.
+Each job starts with building the distribution. "train" is log Z and its gradients; "sample" draws 10 structures and
+"topk" finds the 10 best; "marginals-backward" is the marginals and the gradients of a weighted sum of them.
+
+Scores are float32 and times are medians, but a peer that is slow, or far behind another, gets only one or two calls.
+Peers get their inputs in their own layout, untimed. Answers are compared before timing: a peer that disagrees with
+structnlp is marked, and the exit status is 1 if on some row all peers do.
 """
 
 import argparse
 import json
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -16,9 +20,11 @@ from typing import Any
 import torch
 
 from benchmarking import contenders, report
-from benchmarking.cases import CASES, GROUPS, JOBS, Problem
-from benchmarking.comparison import Limits, compare
+from benchmarking.cases import CASES, GROUPS, JOBS, Case, Job
+from benchmarking.comparison import Limits, Measurement, compare
+from benchmarking.problem import Problem
 from benchmarking.startup import measure_startup
+from benchmarking.summary import format_summary
 
 STARTUP = "startup"
 
@@ -31,10 +37,14 @@ def parse_arguments(arguments: list[str] | None) -> argparse.Namespace:
     add("--cases", nargs="+", choices=names, default=[*GROUPS, STARTUP], metavar="NAME", help=", ".join(names))
     add("--peers", nargs="*", choices=peers, default=peers, help="none, for structnlp and the floor alone")
     add("--jobs", nargs="+", choices=JOBS, default=JOBS)
-    add("--seconds", type=float, help="time spent on each measurement (default: 1 on a CPU, 0.2 on a GPU)")
-    add("--call-limit", type=float, default=10, metavar="SECONDS", help="drop a peer whose first call takes longer")
+    add("--seconds", type=float, help="time spent on each measurement (default: 0.3 on a CPU, 0.06 on a GPU)")
+    add("--call-limit", type=float, default=5, metavar="SECONDS", help="drop a peer whose first call takes longer")
     add("--memory-limit", type=float, metavar="GB", help="skip a peer that needs more (default: a third of all)")
     add("--json", type=Path, default=Path("outputs/benchmark.json"), metavar="FILE", help="default: %(default)s")
+    add("--jax-cache", type=Path, metavar="FOLDER", help="keep SynJax's compiled programs here between runs")
+    add("--warm-up", action="store_true", help="only run and check each contender, to fill the kernel caches")
+    add("--shard", nargs=2, type=int, default=[0, 1], metavar=("I", "N"), help="every Nth row, from row I (from 0)")
+    add("--markdown", nargs="+", type=Path, metavar="FILE", help="print the summary of saved results, and run nothing")
     options = parser.parse_args(arguments)
     if options.device == "cuda" and not torch.cuda.is_available():
         parser.error("torch sees no CUDA device")
@@ -45,7 +55,8 @@ def limits_for(options: argparse.Namespace) -> Limits:
     on_gpu = options.device == "cuda"
     memory = torch.cuda.mem_get_info()[1] if on_gpu else os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     memory_limit = options.memory_limit * 1e9 if options.memory_limit else memory / 3
-    return Limits(options.seconds or (0.2 if on_gpu else 1), options.call_limit, memory_limit)
+    seconds = 0 if options.warm_up else options.seconds or (0.06 if on_gpu else 0.3)
+    return Limits(seconds, options.call_limit, memory_limit)
 
 
 def load_peers(names: list[str]) -> tuple[dict[str, ModuleType], dict[str, str]]:
@@ -59,32 +70,59 @@ def load_peers(names: list[str]) -> tuple[dict[str, ModuleType], dict[str, str]]
     return loaded, missing
 
 
+def plan(options: argparse.Namespace) -> dict[Case, list[Job]]:
+    cases = [case for name in options.cases if name != STARTUP for case in GROUPS.get(name) or [CASES[name]]]
+    rows = [(case, job) for case in dict.fromkeys(cases) for job in options.jobs]
+    first, step = options.shard
+    jobs: dict[Case, list[Job]] = {}
+    for case, job in rows[first::step]:
+        jobs.setdefault(case, []).append(job)
+    return jobs
+
+
+def measure(options: argparse.Namespace, peers: dict[str, ModuleType]) -> Iterator[tuple[Case, Job, list[Measurement]]]:
+    modules = {name: contenders.load(name) for name in (contenders.OURS, contenders.FLOOR)} | peers
+    if options.jax_cache and "synjax" in peers:
+        peers["synjax"].keep_programs_in(options.jax_cache)
+    # The solver libraries take long to start, which would make the first peer that calls them look slow.
+    identities = torch.eye(40, device=options.device).repeat(20, 1, 1)
+    (identities @ identities.inverse()).logdet()
+    for case, jobs in plan(options).items():
+        for job, measurements in compare(Problem.draw(case, options.device), jobs, modules, limits_for(options)):
+            yield case, job, measurements
+
+
 def main(arguments: list[str] | None = None) -> int:
     options = parse_arguments(arguments)
+    if options.markdown:
+        rows = [row for path in options.markdown for row in json.loads(path.read_text())["rows"]]
+        print(format_summary(rows, markdown=True))
+        return 0
     peers, missing = load_peers(options.peers)
-    modules = {name: contenders.load(name) for name in (contenders.OURS, contenders.FLOOR)} | peers
     machine = report.describe_machine(options.device, list(peers))
     results: dict[str, Any] = {"machine": machine, "missing_peers": missing, "rows": []}
     print(json.dumps(machine))
     for name, reason in missing.items():
         print(f"Missing peer: {name} ({reason})")
+    if options.warm_up:
+        for measured in measure(options, peers):
+            print(report.format_warm_up(*measured), flush=True)
+        return 0
 
     def record(text: str) -> None:  # after every row, so that an interrupted run keeps what it measured
         print(f"\n{text}", flush=True)
         options.json.parent.mkdir(parents=True, exist_ok=True)
         options.json.write_text(json.dumps(results, indent=1))
 
-    cases = [case for name in options.cases if name != STARTUP for case in GROUPS.get(name) or [CASES[name]]]
-    for case in dict.fromkeys(cases):
-        problem = Problem.draw(case, options.device)
-        for job in options.jobs:
-            results["rows"].append(report.summarise(case, job, compare(problem, job, modules, limits_for(options))))
-            record(report.format_row(results["rows"][-1]))
-            torch.cuda.empty_cache()  # hands memory back for JAX
+    for measured in measure(options, peers):
+        results["rows"].append(report.summarise(*measured))
+        record(report.format_row(results["rows"][-1]))
     if STARTUP in options.cases:
         results[STARTUP] = measure_startup(options.device)
         record(report.format_startup(results[STARTUP]))
-    return int(any(row["speedup_counting_wrong_answers"] and not row["speedup"] for row in results["rows"]))
+    print(f"\n{format_summary(results['rows'])}")
+    unconfirmed = [row for row in results["rows"] if not row["fastest_peer"]]
+    return int(any(each["status"] == "disagrees" for row in unconfirmed for each in row["measurements"]))
 
 
 if __name__ == "__main__":

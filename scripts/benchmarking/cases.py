@@ -1,37 +1,72 @@
-"""The table of cases, and the random scores that every contender gets."""
+"""The table of cases and jobs."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
-import torch
-from torch import Tensor
+Job = Literal["train", "argmax", "sample", "topk", "entropy", "marginals-backward"]
+JOBS: tuple[Job, ...] = get_args(Job)
+DECODING_JOBS: tuple[Job, ...] = ("argmax", "sample", "topk")
+COUNT = 10  # of samples, and of best structures
 
-Job = Literal["train", "argmax"]
-JOBS: tuple[Job, ...] = ("train", "argmax")
+Kind = Literal["chain", "semi-markov", "projective", "siblings", "grandparents", "non-projective", "spans", "pcfg"]
+DEPENDENCY_KINDS: tuple[Kind, ...] = ("projective", "siblings", "grandparents", "non-projective")
 
 
 @dataclass(frozen=True)
 class Case:
     name: str
-    structure: Literal["chain", "tree"]
+    structure: Kind
     batch: int
     words: int
-    labels: int = 0  # 0: unlabelled arcs
+    labels: int = 0  # a grammar's nonterminals; 0 for unlabelled arcs
+    widths: int = 0
+    preterminals: int = 0
     mixed_lengths: bool = False
     single_root: bool = True
+    grammar_per_sentence: bool = False
+
+    @property
+    def has_arc_labels(self) -> bool:
+        return self.structure in DEPENDENCY_KINDS and self.labels > 0
 
     @property
     def sizes(self) -> str:
-        labels = f" {'C' if self.structure == 'chain' else 'L'}{self.labels}" if self.labels else ""
-        return f"B{self.batch} N{self.words}{labels}"
+        label = {"chain": "C", "semi-markov": "C", "pcfg": "S"}.get(self.structure, "L")
+        axes = {"B": self.batch, "N": self.words, "K": self.widths, label: self.labels, "T": self.preterminals}
+        return " ".join(f"{letter}{size}" for letter, size in axes.items() if size)
+
+    @property
+    def shapes(self) -> list[tuple[int, ...]]:
+        """Of the scores, in the order of structnlp's arguments."""
+        batch, words, labels = self.batch, self.words, self.labels
+        match self.structure:
+            case "chain":
+                return [(batch, words, labels), (labels, labels)]
+            case "semi-markov":
+                return [(batch, words, self.widths, labels), (labels, labels)]
+            case "spans":
+                return [(batch, words, words, labels)]
+            case "pcfg":
+                grammars, symbols = [batch] if self.grammar_per_sentence else [], labels + self.preterminals
+                return [(batch, words, self.preterminals), (*grammars, labels, symbols, symbols), (*grammars, labels)]
+        arcs = (batch, words + 1, words + 1)
+        if self.structure in ("siblings", "grandparents"):
+            return [arcs, (*arcs, words + 1)]
+        return [(*arcs, labels) if labels else arcs]
 
 
 GROUPS = {
     "main": [
         Case("chain", "chain", 32, 128, 48),
         Case("long-chain", "chain", 8, 2048, 16),
-        Case("projective", "tree", 64, 50),
-        Case("long-projective", "tree", 32, 128),
+        Case("semi-markov", "semi-markov", 32, 128, 16, widths=8),
+        Case("projective", "projective", 64, 50),
+        Case("long-projective", "projective", 32, 128),
+        Case("siblings", "siblings", 32, 50),
+        Case("grandparents", "grandparents", 16, 40),
+        Case("constituency", "spans", 64, 50, 32),
+        Case("pcfg", "pcfg", 8, 30, 30, preterminals=60),
+        Case("non-projective", "non-projective", 64, 50),
     ],
     "untuned": [
         Case("chain-single", "chain", 1, 40, 17),
@@ -39,61 +74,26 @@ GROUPS = {
         Case("chain-short", "chain", 256, 6, 17),
         Case("chain-few-labels", "chain", 32, 100, 3),
         Case("chain-many-labels", "chain", 16, 40, 300),
-        Case("projective-single", "tree", 1, 40),
-        Case("projective-mixed", "tree", 37, 70, mixed_lengths=True),
-        Case("projective-short", "tree", 256, 6),
-        Case("projective-labelled", "tree", 32, 40, 40),
-        Case("projective-many-roots", "tree", 50, 33, single_root=False),
+        Case("semi-markov-single", "semi-markov", 1, 40, 9, widths=5),
+        Case("semi-markov-mixed", "semi-markov", 37, 70, 11, widths=6, mixed_lengths=True),
+        Case("semi-markov-wide", "semi-markov", 12, 200, 5, widths=30),
+        Case("projective-single", "projective", 1, 40),
+        Case("projective-mixed", "projective", 37, 70, mixed_lengths=True),
+        Case("projective-short", "projective", 256, 6),
+        Case("projective-labelled", "projective", 32, 40, 40),
+        Case("projective-many-roots", "projective", 50, 33, single_root=False),
+        Case("siblings-single", "siblings", 1, 40),
+        Case("siblings-mixed", "siblings", 21, 45, mixed_lengths=True),
+        Case("siblings-many-roots", "siblings", 100, 18, single_root=False),
+        Case("constituency-single", "spans", 1, 40, 27),
+        Case("constituency-mixed", "spans", 37, 70, 13, mixed_lengths=True),
+        Case("constituency-unlabelled", "spans", 20, 100, 1),
+        Case("pcfg-single", "pcfg", 1, 25, 20, preterminals=45),
+        Case("pcfg-mixed", "pcfg", 13, 22, 11, preterminals=17, mixed_lengths=True),
+        Case("pcfg-compound", "pcfg", 4, 20, 30, preterminals=60, grammar_per_sentence=True),
+        Case("non-projective-single", "non-projective", 1, 40),
+        Case("non-projective-mixed", "non-projective", 37, 70, mixed_lengths=True),
+        Case("non-projective-many-roots", "non-projective", 16, 120, single_root=False),
     ],
 }
 CASES = {case.name: case for cases in GROUPS.values() for case in cases}
-
-
-@dataclass(frozen=True)
-class Problem:
-    """A case's inputs in structnlp's layout: ``(emissions, transitions)`` or ``(arcs,)``."""
-
-    case: Case
-    scores: tuple[Tensor, ...]
-    lengths: Tensor
-
-    @classmethod
-    def draw(cls, case: Case, device: str) -> "Problem":
-        generator = torch.Generator().manual_seed(0)
-        shapes: list[tuple[int, ...]]
-        if case.structure == "chain":
-            shapes = [(case.batch, case.words, case.labels), (case.labels, case.labels)]
-        else:
-            shapes = [(case.batch, case.words + 1, case.words + 1, *([case.labels] if case.labels else []))]
-        lengths = torch.full((case.batch,), case.words)
-        if case.mixed_lengths:  # torch-struct needs a full-length sentence, and chains of two words or more
-            lengths[1:] = torch.randint(2, case.words + 1, (case.batch - 1,), generator=generator)
-        scores = tuple(torch.randn(shape, generator=generator).to(device) for shape in shapes)
-        return cls(case, scores, lengths.to(device))
-
-    @property
-    def device(self) -> torch.device:
-        return self.lengths.device
-
-    @property
-    def mask(self) -> Tensor:
-        return torch.arange(self.case.words, device=self.device) < self.lengths[:, None]
-
-    @property
-    def lengths_if_mixed(self) -> Tensor | None:
-        return self.lengths if self.case.mixed_lengths else None
-
-    def score(self, structures: Tensor) -> Tensor:
-        """Each structure's score in float64, computed by none of the contenders."""
-        structures = structures.to(self.device).long().clamp(min=0)
-        sentence = torch.arange(self.case.batch, device=self.device)[:, None]
-        word = torch.arange(self.case.words, device=self.device)
-        if self.case.structure == "chain":
-            emissions, transitions = self.scores
-            parts = emissions[sentence, word, structures].double()
-            parts[:, 1:] += transitions[structures[:, :-1], structures[:, 1:]]
-        elif self.case.labels:
-            parts = self.scores[0][sentence, structures[..., 0], word + 1, structures[..., 1]].double()
-        else:
-            parts = self.scores[0][sentence, structures, word + 1].double()
-        return (parts * self.mask).sum(1)

@@ -1,29 +1,35 @@
-"""Run one job of one case: check that the contenders agree, then time them side by side."""
+"""Run the jobs of one case: check that the contenders agree, then time them side by side."""
 
+import gc
+import math
 import signal
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import ModuleType
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from benchmarking.cases import Job, Problem
-from benchmarking.contenders import FLOOR, OURS
+from benchmarking.agreement import disagreement
+from benchmarking.cases import Job
+from benchmarking.contenders import FLOOR, OURS, PEERS
 from benchmarking.contenders.entry import Entry
 from benchmarking.memory import peak_bytes
+from benchmarking.problem import Problem
 
 ROUNDS = 3
-SCORE_TOLERANCE = 1e-4
-GRADIENT_TOLERANCE = 2e-2  # peers that never renormalise drift this far on long float32 chains
+MOST_CALLS_IN_A_ROUND = 50
+SLOW_SECONDS = 0.5  # beside a call this long, the costs of a first call are small and it needs no warm-up
+OUTCLASSED = 4  # a peer that takes this many times the best peer's time is not timed further
 
 
 @dataclass(frozen=True)
 class Limits:
-    seconds: float  # of timed calls for each entry, which makes at least one call in each round
+    seconds: float  # of timed calls for each entry; 0 to run each once and time nothing
     call_seconds: float  # for a peer's first call
     memory_bytes: float
 
@@ -32,7 +38,7 @@ class Limits:
 class Measurement:
     contender: str
     variant: str = ""
-    status: str = "ok"  # otherwise: too much memory, too slow, disagrees or failed
+    status: str = "ok"  # otherwise: approximate, disagrees, too much memory, too slow or failed
     detail: str = ""
     median_ms: float | None = None
     calls: int = 0
@@ -43,53 +49,93 @@ class Measurement:
 class _Trial:
     entry: Entry
     measurement: Measurement
+    device: torch.device
     seconds: list[float] = field(default_factory=list)
 
+    def call(self) -> Any:
+        wait = torch.cuda.synchronize if self.device.type == "cuda" else lambda: None
+        wait()
+        start = time.perf_counter()
+        result = self.entry.run()
+        wait()
+        self.seconds.append(time.perf_counter() - start)
+        return result
 
-def compare(problem: Problem, job: Job, contenders: dict[str, ModuleType], limits: Limits) -> list[Measurement]:
-    """A measurement for each entry of each contender. Faults in a peer are recorded; ours are raised."""
-    [ours] = contenders[OURS].entries(problem, job)
-    expected = _comparable(problem, job, ours.answer(ours.run()))
-    measurements = [Measurement(OURS)]
-    trials = [_Trial(ours, measurements[0])]
+    def call_watching_memory(self) -> Any:
+        results = []
+        measured = peak_bytes(lambda: results.append(self.call()), self.device)
+        self.measurement.peak_bytes = self.entry.known_peak_bytes or measured
+        return results[0]
+
+    @property
+    def fastest(self) -> float:
+        return min(self.seconds, default=math.inf)
+
+
+def compare(
+    problem: Problem, jobs: Sequence[Job], contenders: dict[str, ModuleType], limits: Limits
+) -> Iterator[tuple[Job, list[Measurement]]]:
+    """For each job, a measurement for each entry of each contender. Faults in a peer are recorded; ours are raised."""
+    trials, broken = [], []
     for name, contender in contenders.items():
-        if name == OURS:
-            continue
         try:
-            entries = contender.entries(problem, job)
+            entries = contender.entries(problem, jobs)
         except Exception as error:
-            measurements.append(Measurement(name, "", *_describe(error)))
-            continue
-        for entry in entries:
-            verdict = ("ok", "") if name == FLOOR else _check(entry, problem, job, expected, limits)
-            measurements.append(Measurement(name, entry.variant, *verdict))
-            # A wrong answer is timed too, and marked: SynJax's argmax breaks on the float32 ties of long chains,
-            # and leaving it out in silence would flatter our lead.
-            if verdict[0] in ("ok", "disagrees"):
-                trials.append(_Trial(entry, measurements[-1]))
-    _time(trials, problem.device, limits.seconds)
-    return measurements
+            if name not in PEERS:
+                raise
+            broken.append(Measurement(name, "", *_describe(error)))
+        else:
+            trials += [_Trial(entry, Measurement(name, entry.variant), problem.device) for entry in entries]
+    for job in jobs:
+        row = [trial for trial in trials if trial.entry.job == job]
+        _check_all(row, problem, limits)
+        if limits.seconds:
+            _time(row, limits.seconds)
+        yield job, [trial.measurement for trial in row] + broken
 
 
-def _comparable(problem: Problem, job: Job, answer: list[Tensor]) -> list[Tensor]:
-    """Best structures are compared by their scores, since rounding may break a near tie either way."""
-    return answer if job == "train" else [problem.score(answer[0])]
+def _best_peer_seconds(trials: list[_Trial]) -> float:
+    agreeing = [x for x in trials if x.measurement.contender in PEERS and x.measurement.status == "ok"]
+    return min((trial.fastest for trial in agreeing), default=math.inf)
 
 
-def _check(entry: Entry, problem: Problem, job: Job, expected: list[Tensor], limits: Limits) -> tuple[str, str]:
+def _check_all(trials: list[_Trial], problem: Problem, limits: Limits) -> None:
+    [ours] = [trial for trial in trials if trial.measurement.contender == OURS]
+    expected = ours.entry.answer(ours.call())
+    if fault := disagreement(problem, ours.entry.job, expected, expected):
+        raise RuntimeError(f"{problem.case.name}, {ours.entry.job}: structnlp's own answer is wrong ({fault})")
+    too_slow = set()
+    for trial in trials:
+        measurement = trial.measurement
+        if measurement.contender in (OURS, FLOOR):
+            trial.seconds.clear()  # our first call may have compiled
+            trial.call_watching_memory()
+        elif measurement.contender in too_slow:
+            measurement.status, measurement.detail = "too slow", "not run after its other variant"
+        else:
+            patience = min(limits.call_seconds, max(2 * SLOW_SECONDS, OUTCLASSED * _best_peer_seconds(trials)))
+            measurement.status, measurement.detail = _check(trial, problem, expected, limits, patience)
+            if measurement.status == "too slow":
+                too_slow.add(measurement.contender)
+            if not trial.seconds:
+                gc.collect()  # an interrupted call leaves its tensors in a traceback's cycles
+            torch.cuda.empty_cache()  # hands memory back for JAX
+
+
+def _check(trial: _Trial, problem: Problem, expected: list[Tensor], limits: Limits, patience: float) -> tuple[str, str]:
+    entry = trial.entry
     if entry.expected_bytes > limits.memory_bytes:
         return "too much memory", f"about {entry.expected_bytes / 1e9:.3g} GB"
     try:
-        with _deadline(limits.call_seconds):
-            result = entry.run()
-        found = _comparable(problem, job, entry.answer(result))
+        with _deadline(patience):
+            result = trial.call_watching_memory()
+        fault = disagreement(problem, entry.job, expected, entry.answer(result))
     except Exception as error:
+        trial.seconds.clear()
         return _describe(error)
-    for index, (ours, theirs) in enumerate(zip(expected, found, strict=True)):
-        difference = float((ours - theirs).abs().max() / ours.abs().max().clamp(min=1))
-        if not difference <= (GRADIENT_TOLERANCE if index else SCORE_TOLERANCE):  # NaN fails too
-            return "disagrees", f"{'a gradient' if index else 'the score'} is off by {difference:.2g} of its scale"
-    return "ok", ""
+    # A wrong answer is timed too, and marked: SynJax's argmax breaks on the float32 ties of long chains, and leaving
+    # it out in silence would flatter our lead.
+    return ("ok" if not fault else "disagrees" if entry.is_exact else "approximate"), fault
 
 
 def _describe(error: Exception) -> tuple[str, str]:
@@ -106,7 +152,7 @@ def _deadline(seconds: float) -> Iterator[None]:
     """Interrupts a call at its first return to Python after the time is up."""
 
     def interrupt(*_: object) -> None:
-        raise TimeoutError(f"over {seconds:g} s a call")
+        raise TimeoutError(f"over {seconds:.2g} s a call")
 
     previous = signal.signal(signal.SIGALRM, interrupt)
     signal.setitimer(signal.ITIMER_REAL, seconds)
@@ -117,27 +163,28 @@ def _deadline(seconds: float) -> Iterator[None]:
         signal.signal(signal.SIGALRM, previous)
 
 
-def _time(trials: list[_Trial], device: torch.device, seconds: float) -> None:
-    for trial in trials:  # also the last warm-up
-        measured = peak_bytes(trial.entry.run, device)
-        trial.measurement.peak_bytes = trial.entry.known_peak_bytes or measured
+def _time(trials: list[_Trial], seconds: float) -> None:
+    """Calls every contender that may be the fastest for ``seconds``. The others keep the better of one or two calls."""
+    running = [trial for trial in trials if trial.seconds]
+    for trial in running:
+        if trial.fastest < SLOW_SECONDS:
+            trial.call()  # the first warm call
+    cutoff = OUTCLASSED * _best_peer_seconds(running)
+    repeated = []
+    for trial in running:
+        is_contending = trial.measurement.contender not in PEERS or trial.fastest < cutoff
+        if is_contending and trial.fastest < SLOW_SECONDS:
+            trial.seconds.clear()
+            repeated.append(trial)
+        elif is_contending and trial.fastest < OUTCLASSED * SLOW_SECONDS:
+            trial.call()
     for _ in range(ROUNDS):  # taking turns spreads any other load on the machine over all contenders
-        for trial in trials:
+        for trial in repeated:
             end = time.perf_counter() + seconds / ROUNDS
-            trial.seconds.append(_time_call(trial.entry, device))
-            while time.perf_counter() < end:
-                trial.seconds.append(_time_call(trial.entry, device))
-    for trial in trials:
-        trial.measurement.median_ms = 1000 * statistics.median(trial.seconds)
+            for _ in range(MOST_CALLS_IN_A_ROUND):
+                trial.call()
+                if time.perf_counter() > end:
+                    break
+    for trial in running:
+        trial.measurement.median_ms = 1000 * statistics.median_low(trial.seconds)
         trial.measurement.calls = len(trial.seconds)
-
-
-def _time_call(entry: Entry, device: torch.device) -> float:
-    on_gpu = device.type == "cuda"
-    if on_gpu:
-        torch.cuda.synchronize()
-    start = time.perf_counter()
-    entry.run()
-    if on_gpu:
-        torch.cuda.synchronize()
-    return time.perf_counter() - start

@@ -12,7 +12,7 @@ import torch
 
 def peak_bytes(call: Callable[[], object], device: torch.device) -> int | None:
     """Torch's allocations on a GPU. On a CPU, resident memory, which only Linux with glibc reports well enough."""
-    gc.collect()
+    gc.collect(1)  # recent garbage only: a full collection is slow once JAX has traced many programs
     if device.type == "cuda":
         torch.cuda.reset_peak_memory_stats(device)
         before = torch.cuda.memory_allocated(device)

@@ -7,8 +7,9 @@ import time
 import torch
 
 from benchmarking import contenders
-from benchmarking.cases import CASES, JOBS, Problem
+from benchmarking.cases import CASES, JOBS
 from benchmarking.memory import peak_bytes
+from benchmarking.problem import Problem
 
 LONG_TREE_WORDS = 1200
 
@@ -18,8 +19,8 @@ def first_results(structure: str, device: str) -> dict[str, float]:
     start = time.perf_counter()
     problem = Problem.draw(CASES["chain" if structure == "chain" else "projective"], device)
     seconds = {"of_which_inputs_and_device_start": time.perf_counter() - start}
-    for job in JOBS:
-        [entry] = contenders.load(contenders.OURS).entries(problem, job)
+    for job in JOBS[:2]:
+        [entry] = contenders.load(contenders.OURS).entries(problem, [job])
         entry.run()
         if device == "cuda":
             torch.cuda.synchronize()

@@ -41,6 +41,7 @@ def summarise(case: Case, job: Job, measurements: list[Measurement]) -> dict[str
         "fastest_peer": fastest,
         "speedup": speedup,
         "speedup_counting_wrong_answers": peers[0][0] if peers else None,
+        "floor_ms": times[contenders.FLOOR],
         "times_floor": ours / times[contenders.FLOOR],
         "measurements": [asdict(measurement) for measurement in measurements],
     }
@@ -52,7 +53,7 @@ def format_row(row: dict[str, Any]) -> str:
         lead += f" ({row['speedup_counting_wrong_answers']:.1f}x if peers that disagree count)"
     lines = [f"{row['case']['name']} ({row['sizes']}), {row['job']}: {lead}; {row['times_floor']:.1f}x the floor"]
     for measurement in row["measurements"]:
-        line = f"  {', '.join(filter(None, [measurement['contender'], measurement['variant']])):24}"
+        line = f"  {', '.join(filter(None, [measurement['contender'], measurement['variant']])):25}"
         if (milliseconds := measurement["median_ms"]) is not None:
             memory = _megabytes(measurement["peak_bytes"])
             line += f"{milliseconds:10.3f} ms {milliseconds / row['median_ms']:8.1f}x {memory:>12}"
@@ -60,6 +61,11 @@ def format_row(row: dict[str, Any]) -> str:
             line += f"  {measurement['status']} ({measurement['detail']})"
         lines.append(line)
     return "\n".join(lines)
+
+
+def format_warm_up(case: Case, job: Job, measurements: list[Measurement]) -> str:
+    faults = [f"{m.contender} {m.variant}: {m.status} ({m.detail})" for m in measurements if m.status != "ok"]
+    return "\n  ".join([f"{case.name}, {job}: ready", *faults])
 
 
 def format_startup(startup: dict[str, Any]) -> str:

@@ -1,4 +1,4 @@
-"""One module for each library. Its ``entries(problem, job)`` gives the ways in which the library can do the job."""
+"""One module for each library. Its ``entries(problem, jobs)`` gives the ways in which it can do those jobs."""
 
 import importlib
 import importlib.metadata
@@ -8,7 +8,8 @@ from types import ModuleType
 
 OURS = "structnlp"
 FLOOR = "floor"
-PEERS = {"torch-struct": "torch_struct", "supar": "supar", "pytorch-crf": "torchcrf", "synjax": "synjax"}
+# Those that are usually fastest come first, so that slow calls of the others can be cut short.
+PEERS = {"synjax": "synjax", "supar": "supar", "pytorch-crf": "torchcrf", "torch-struct": "torch_struct"}
 
 
 def load(name: str) -> ModuleType:

@@ -7,60 +7,46 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from benchmarking.cases import Problem
-
-Layout = Callable[..., Sequence[Tensor]]
+from benchmarking.cases import COUNT, Case, Job
 
 
 @dataclass(frozen=True)
 class Entry:
     """One way of doing a job. Only ``run`` is timed.
 
-    ``answer`` turns its result into ``[log Z, *gradients]`` or ``[structures]``, in structnlp's layout.
+    ``answer`` turns its result into structnlp's layout: ``[structures[count, B, ...]]``, or a value for each sentence
+    and then any gradients. The value is log Z, the entropy, or the weighted sum of the marginals.
     """
 
+    job: Job
     run: Callable[[], Any]
     answer: Callable[[Any], list[Tensor]]
     expected_bytes: int = 0  # a rough figure, to skip what cannot fit
     known_peak_bytes: int | None = None  # for a library whose allocations torch cannot see
     variant: str = ""
+    is_exact: bool = True
 
 
-def laid_out(problem: Problem, layout: Layout) -> list[Tensor]:
-    """Private copies of the scores in a library's own layout."""
-    return [tensor.clone(memory_format=torch.contiguous_format) for tensor in layout(*problem.scores)]
-
-
-def our_gradients(problem: Problem, layout: Layout, gradients: Sequence[Tensor]) -> list[Tensor]:
-    """Gradients in a library's layout, carried back to ours by the chain rule."""
-    scores = [tensor.clone().requires_grad_() for tensor in problem.scores]
-    return list(torch.autograd.grad(layout(*scores), scores, gradients))
-
-
-def training_entry(problem: Problem, layout: Layout, log_partition: Callable[..., Tensor], size: int = 0) -> Entry:
-    """The train job for any torch library."""
-    inputs = [tensor.requires_grad_() for tensor in laid_out(problem, layout)]
+def differentiate(
+    function: Callable[..., Tensor], scores: Sequence[Tensor], weights: Tensor | None = None
+) -> Callable[[], tuple[Tensor, Sequence[Tensor]]]:
+    """A call that gives the function's value, and the gradients of its sum or its weighted sum."""
+    inputs = [tensor.detach().requires_grad_() for tensor in scores]
 
     def run() -> tuple[Tensor, Sequence[Tensor]]:
-        log_z = log_partition(*inputs)
-        return log_z, torch.autograd.grad(log_z.sum(), inputs)
+        value = function(*inputs)
+        return value, torch.autograd.grad(value.sum() if weights is None else value, inputs, weights)
 
-    return Entry(run, lambda result: [result[0].detach(), *our_gradients(problem, layout, result[1])], size)
-
-
-def unchanged(*scores: Tensor) -> Sequence[Tensor]:
-    return scores
+    return run
 
 
-def with_labels(heads: Tensor, best_labels: Tensor | None) -> Tensor:
-    """``heads[B,N]``, paired with their entries of ``best_labels[B,head,dependent]`` if arcs have labels."""
-    if best_labels is None:
-        return heads
-    return torch.stack([heads, best_labels[:, :, 1:].gather(1, heads[:, None]).squeeze(1)], -1)
-
-
-def autograd_bytes(problem: Problem) -> int:
-    """About what a serial recurrence in tensor operations holds: a few floats for each term of each sum."""
-    case = problem.case
-    terms = case.words * case.labels**2 if case.structure == "chain" else case.words**3 // 2
-    return 12 * case.batch * terms
+def autograd_bytes(case: Case, job: Job, terms: int | None = None) -> int:
+    """About what a recurrence in tensor operations holds: a few floats for each term of a sentence's sums."""
+    words, labels = case.words, case.labels
+    usual = {
+        "chain": words * labels**2,
+        "spans": words**3 // 6 + words**2 * labels,
+        "non-projective": 8 * words**2,
+    }
+    floats = {"topk": COUNT**2 + 2 * COUNT, "entropy": 4, "marginals-backward": 8}.get(job, 3)
+    return 4 * floats * case.batch * (terms or usual.get(case.structure, words**3 // 2))

@@ -1,22 +1,25 @@
 """structnlp, with default options."""
 
-from typing import Any
+from collections.abc import Sequence
 
-from torch import Tensor
+from benchmarking.cases import COUNT, Job
+from benchmarking.contenders.entry import Entry, differentiate
+from benchmarking.contenders.layout import Layout, unchanged
+from benchmarking.problem import Problem
 
-import structnlp as sn
-from benchmarking.cases import Job, Problem
-from benchmarking.contenders.entry import Entry, training_entry, unchanged
 
-
-def entries(problem: Problem, job: Job) -> list[Entry]:
-    case, lengths = problem.case, problem.lengths_if_mixed
-
-    def distribution(*scores: Tensor) -> Any:
-        if case.structure == "chain":
-            return sn.LinearChain(scores[0], scores[1], lengths)
-        return sn.DependencyTree(scores[0], lengths, single_root=case.single_root)
-
-    if job == "train":
-        return [training_entry(problem, unchanged, lambda *scores: distribution(*scores).log_partition)]
-    return [Entry(lambda: distribution(*problem.scores).argmax, lambda structures: [structures])]
+def entries(problem: Problem, jobs: Sequence[Job]) -> list[Entry]:
+    build, scores, gradients = problem.distribution, problem.scores, Layout(problem, unchanged).with_gradients
+    offered = [
+        Entry("train", differentiate(lambda *inputs: build(inputs).log_partition, scores), gradients),
+        Entry("argmax", lambda: build(scores).argmax, lambda best: [best[None]]),
+        Entry("sample", lambda: build(scores).sample((COUNT,)), lambda samples: [samples]),
+        Entry("topk", lambda: build(scores).topk(COUNT), lambda ranked: [ranked[1]]),
+        Entry("entropy", lambda: build(scores).entropy(), lambda entropy: [entropy]),
+        Entry(
+            "marginals-backward",
+            differentiate(lambda *inputs: build(inputs).marginals, scores, problem.weights),
+            gradients,
+        ),
+    ]
+    return [entry for entry in offered if entry.job in jobs]

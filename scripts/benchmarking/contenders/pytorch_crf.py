@@ -1,4 +1,4 @@
-"""pytorch-crf: chains only, time first."""
+"""pytorch-crf: log Z and the best path of chains, time first."""
 
 from collections.abc import Sequence
 
@@ -6,18 +6,17 @@ import torch
 import torchcrf
 from torch import Tensor
 
-from benchmarking.cases import Job, Problem
-from benchmarking.contenders.entry import Entry, autograd_bytes, laid_out, training_entry
+from benchmarking.cases import Job
+from benchmarking.contenders.entry import Entry, autograd_bytes, differentiate
+from benchmarking.contenders.layout import Layout
+from benchmarking.problem import Problem
 
 
-def _time_first(emissions: Tensor, transitions: Tensor) -> Sequence[Tensor]:
-    return emissions.transpose(0, 1), transitions
-
-
-def entries(problem: Problem, job: Job) -> list[Entry]:
+def entries(problem: Problem, jobs: Sequence[Job]) -> list[Entry]:
     case = problem.case
     if case.structure != "chain":
         return []
+    layout = Layout(problem, lambda emissions, transitions: (emissions.transpose(0, 1), transitions))
     crf = torchcrf.CRF(case.labels)
     del crf.transitions, crf.start_transitions, crf.end_transitions  # plain tensors take the parameters' places
     crf.start_transitions = crf.end_transitions = problem.scores[1].new_zeros(case.labels)
@@ -27,10 +26,16 @@ def entries(problem: Problem, job: Job) -> list[Entry]:
         crf.transitions = transitions
         return crf._compute_normalizer(emissions, mask)  # its public call would also score gold tags
 
-    def padded(paths: list[list[int]]) -> list[Tensor]:
-        return [torch.tensor([path + [-1] * (case.words - len(path)) for path in paths])]
+    def decode() -> list[list[int]]:
+        emissions, crf.transitions = layout.scores
+        return crf.decode(emissions, mask)
 
-    if job == "train":
-        return [training_entry(problem, _time_first, log_partition, autograd_bytes(problem))]
-    emissions, crf.transitions = laid_out(problem, _time_first)
-    return [Entry(lambda: crf.decode(emissions, mask), padded)]
+    def padded(paths: list[list[int]]) -> list[Tensor]:
+        return [torch.tensor([[path + [-1] * (case.words - len(path)) for path in paths]])]
+
+    train = differentiate(log_partition, layout.scores)
+    offered = [
+        Entry("train", train, layout.with_gradients, autograd_bytes(case, "train")),
+        Entry("argmax", decode, padded),
+    ]
+    return [entry for entry in offered if entry.job in jobs]

@@ -1,96 +1,175 @@
-"""SynJax under ``jax.jit``, compiled ahead of timing, with each setting that may be its fastest."""
+"""SynJax under ``jax.jit``, compiled ahead of timing, with each setting that may be its fastest.
+
+Its dependency trees have no labels, so labels are summed or maximised out first, inside the timed call.
+"""
 
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 from typing import Any
 
+import equinox
 import jax
+import jaxtyping
 import numpy as np
 import synjax
 import torch
 from torch import Tensor
 
-from benchmarking.cases import Job, Problem
-from benchmarking.contenders.entry import Entry, Layout, laid_out, our_gradients, unchanged, with_labels
+from benchmarking.cases import COUNT, DECODING_JOBS, Case, Job, Kind
+from benchmarking.contenders.entry import Entry
+from benchmarking.contenders.layout import Arrangement, Layout, grammar_for_each_sentence, segment_edges, unchanged
+from benchmarking.problem import Problem
 
 # Read when JAX first touches the GPU, most of whose memory it would otherwise take from torch.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+# SynJax's type checks slow down tracing, and with current jaxtyping they reject its own call in `entropy`.
+jaxtyping.config.update("jaxtyping_disable", True)
 
 if not hasattr(jax.core, "is_constant_dim"):  # SynJax calls this, and JAX 0.11 removed it
     vars(jax.core)["is_constant_dim"] = lambda size: not jax.export.is_symbolic_dim(size)
 
 _NO_CHECKPOINTS = {"checkpoint_loops": False, "checkpoint_semiring_einsum": False}
 _SETTINGS: dict[str, dict[str, Any]] = {
-    "default": {},
     "no checkpoints": _NO_CHECKPOINTS,
     "parallel scan": {**_NO_CHECKPOINTS, "linear_chain_crf_forward_algorithm": "parallel"},
 }
 _MOST_SCANNED_TERMS = 2**30  # the scan has C³ terms a word; past this it is not worth compiling
 
 
-def entries(problem: Problem, job: Job) -> list[Entry]:
-    case = problem.case
-    layout: Layout = partial(_edges, problem.mask) if case.structure == "chain" else unchanged
-    [scores] = laid_out(problem, layout)
-    device = jax.devices(problem.device.type)[0]
-    inputs = jax.device_put((scores.cpu().numpy(), problem.lengths.int().cpu().numpy()), device)
-    may_scan = case.structure == "chain" and case.batch * case.words * case.labels**3 <= _MOST_SCANNED_TERMS
+def keep_programs_in(folder: Path) -> None:
+    jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
-    def answer(result: Any) -> list[Tensor]:
-        first, second = (None if x is None else torch.from_numpy(np.array(x)).to(problem.device) for x in result)
-        assert first is not None
-        if job == "train":
-            assert second is not None
-            return [first, *our_gradients(problem, layout, [second])]
-        if case.structure == "chain":
-            return [first.sum(2).argmax(-1)]
-        return [with_labels(first[:, :, 1:].argmax(1), second if second is None else second.long())]
 
-    def entry(variant: str, program: Any) -> Entry:
-        memory = program.memory_analysis()
-        peak = memory.temp_size_in_bytes + memory.output_size_in_bytes
-        return Entry(lambda: jax.block_until_ready(program(*inputs)), answer, peak, peak, variant)
-
+def entries(problem: Problem, jobs: Sequence[Job]) -> list[Entry]:
+    case, arrangements = problem.case, _arrangements(problem)
+    if case.structure not in arrangements:
+        return []
+    layout = Layout(problem, arrangements[case.structure])
+    inputs = jax.device_put(
+        jax.tree.map(lambda x: x.cpu().numpy(), (layout.scores, problem.lengths.int(), layout.weights)),
+        jax.devices(problem.device.type)[0],
+    )
+    programs = {}
     with ThreadPoolExecutor() as compilers:  # tracing reads the global settings, but compiling can overlap
-        programs = {}
-        for variant, settings in _SETTINGS.items():
-            if variant != "parallel scan" or may_scan:
-                with synjax.config_context(**settings):
-                    programs[variant] = compilers.submit(jax.jit(_function(problem, job)).lower(*inputs).compile)
-    return [entry(variant, program.result()) for variant, program in programs.items()]
+        for job in jobs:
+            for variant in _variants(case, job):
+                with synjax.config_context(**_SETTINGS.get(variant, {})):
+                    traced = jax.jit(partial(_compute, case, job, variant)).lower(*inputs)
+                programs[job, variant] = compilers.submit(traced.compile)
+    return [_entry(layout, job, variant, program, inputs) for (job, variant), program in programs.items()]
 
 
-def _edges(mask: Tensor, emissions: Tensor, transitions: Tensor) -> Sequence[Tensor]:
-    """``[B, N, previous, next]``; the first word is entered from state 0 at no cost."""
-    edges = emissions[:, :, None, :] + transitions
-    edges[:, 0] = emissions[:, 0, None, :]
-    return [edges * mask[:, :, None, None]]  # the parallel scan needs zeros in the padding
+def _arrangements(problem: Problem) -> dict[Kind, Arrangement]:
+    def edges(emissions: Tensor, transitions: Tensor) -> Sequence[Tensor]:
+        """``[B, N, previous, next]``; the first word is entered from state 0 at no cost."""
+        edges = emissions[:, :, None, :] + transitions
+        edges[:, 0] = emissions[:, 0, None, :]
+        return [edges * problem.mask[:, :, None, None]]  # the parallel scan needs zeros in the padding
+
+    def edges_by_last_word(segments: Tensor, transitions: Tensor) -> Sequence[Tensor]:
+        by_width = segment_edges(segments, transitions).unbind(2)
+        return [torch.stack([edges.roll(width, 1) for width, edges in enumerate(by_width)], 2)]
+
+    return {
+        "chain": edges,
+        "semi-markov": edges_by_last_word,
+        "projective": unchanged,
+        "non-projective": unchanged,
+        "spans": unchanged,
+        "pcfg": grammar_for_each_sentence,
+    }
 
 
-def _function(problem: Problem, job: Job) -> Callable[[Any, Any], Any]:
-    case = problem.case
-    has_arc_labels = case.structure == "tree" and case.labels > 0
+def _variants(case: Case, job: Job) -> list[str]:
+    if case.has_arc_labels and job in ("sample", "topk", "entropy"):
+        return []
+    if case.structure == "non-projective":
+        return ["Wilson", "Colbourn"] if job == "sample" else ["default"]
+    terms = case.batch * case.words * case.labels**3 * {"sample": COUNT, "topk": COUNT**2}.get(job, 1)
+    may_scan = case.structure == "chain" and terms <= _MOST_SCANNED_TERMS
+    return ["no checkpoints", "default", *(["parallel scan"] if may_scan else [])]
 
-    def distribution(scores: Any, lengths: Any) -> Any:
-        if case.structure == "chain":
-            return synjax.LinearChainCRF(scores, lengths if case.mixed_lengths else None)
-        nodes = lengths + 1 if case.mixed_lengths else None  # the root counts
-        return synjax.SpanningTreeCRF(
-            scores, directed=True, projective=True, single_root_edge=case.single_root, lengths=nodes
-        )
 
-    def train(scores: Any, lengths: Any) -> Any:
-        def log_partition(scores: Any) -> Any:
-            return distribution(jax.nn.logsumexp(scores, -1) if has_arc_labels else scores, lengths).log_partition()
+def _entry(layout: Layout, job: Job, variant: str, compiling: Future[Any], inputs: Any) -> Entry:
+    case = layout.problem.case
 
-        log_z, pull_back = jax.vjp(log_partition, scores)
-        return log_z, *pull_back(jax.numpy.ones_like(log_z))
+    def run() -> Any:
+        result = compiling.result()(*inputs)
+        try:
+            return jax.block_until_ready(result)
+        except TimeoutError:
+            jax.block_until_ready(result)  # it cannot be stopped, and would slow whatever is timed next
+            raise
 
-    def argmax(scores: Any, lengths: Any) -> Any:
-        if has_arc_labels:
-            return distribution(scores.max(-1), lengths).argmax(), scores.argmax(-1)
-        return distribution(scores, lengths).argmax(), None
+    def answer(arrays: Any) -> list[Tensor]:
+        result = jax.tree.map(lambda x: torch.from_numpy(np.array(x)).to(layout.problem.device), arrays)
+        if job not in DECODING_JOBS:
+            return [result] if job == "entropy" else layout.with_gradients(result)
+        if case.has_arc_labels:
+            return layout.labelled_tree(result)
+        return layout.parses(*result) if case.structure == "pcfg" else layout.structures(result)
 
-    return train if job == "train" else argmax
+    if compiling.exception():  # reported as this entry's failure when it is run
+        return Entry(job, run, answer, variant=variant)
+    memory = compiling.result().memory_analysis()
+    peak = memory.temp_size_in_bytes + memory.output_size_in_bytes
+    is_spanning = case.structure == "non-projective"
+    if is_spanning and (job == "argmax" or variant == "Wilson"):
+        run()  # these call back into numba, which compiles on first use
+    return Entry(job, run, answer, peak, peak, variant, is_exact=not (is_spanning and job == "topk"))
+
+
+def _distribution(case: Case, scores: Sequence[Any], lengths: Any) -> Any:
+    first, lengths = scores[0], lengths if case.mixed_lengths else None
+    match case.structure:
+        case "chain":
+            return synjax.LinearChainCRF(first, lengths)
+        case "semi-markov":
+            return synjax.SemiMarkovCRF(first, lengths=lengths)
+        case "spans":
+            return synjax.TreeCRF(first, lengths=lengths)
+        case "pcfg":
+            grammar = synjax.GeneralizedPCFG(preterminal_scores=first, rule=scores[1], root=scores[2], lengths=lengths)
+            return equinox.tree_at(lambda x: (x.rule, x.root), grammar, tuple(scores[1:]))  # undoes its normalising
+    return synjax.SpanningTreeCRF(
+        first,
+        directed=True,
+        projective=case.structure == "projective",
+        single_root_edge=case.single_root,
+        lengths=None if lengths is None else lengths + 1,  # the root counts
+    )
+
+
+def _compute(case: Case, job: Job, variant: str, scores: list[Any], lengths: Any, weights: Any) -> Any:
+    def log_partition(first: Any, *others: Any) -> Any:
+        first = jax.nn.logsumexp(first, -1) if case.has_arc_labels else first
+        return _distribution(case, [first, *others], lengths).log_partition()
+
+    def with_gradients(function: Callable[..., Any], upstream: Any) -> Any:
+        value, pull_back = jax.vjp(function, *scores)
+        return value, pull_back(upstream)
+
+    if job == "train":
+        return with_gradients(log_partition, jax.numpy.ones(case.batch))
+    if job == "marginals-backward":
+        return with_gradients(jax.grad(lambda *inputs: log_partition(*inputs).sum()), weights)
+    if case.has_arc_labels:
+        return _distribution(case, [scores[0].max(-1)], lengths).argmax(), scores[0].argmax(-1)
+    key = jax.random.PRNGKey(0)
+    if variant == "Wilson":  # it ignores the key, so asking it for several samples would draw one and repeat it
+        arcs, lengths = (jax.numpy.broadcast_to(x, (COUNT, *x.shape)) for x in (scores[0], lengths))
+        return _distribution(case, [arcs], lengths).sample(key, algorithm="wilson")
+    distribution = _distribution(case, scores, lengths)
+    match job:
+        case "argmax":
+            return jax.tree.map(lambda x: x[None], distribution.argmax())
+        case "sample":
+            return distribution.sample(key, COUNT)
+        case "topk":
+            return distribution.top_k(COUNT)[0]
+    return distribution.entropy()
