@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from structnlp import chart as chart
     from structnlp import nn as nn
+    from structnlp import testing as testing
     from structnlp.structures.alignment import MonotoneAlignment as MonotoneAlignment
     from structnlp.structures.chain import LinearChain as LinearChain
     from structnlp.structures.constituency import ConstituencyTree as ConstituencyTree
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from structnlp.structures.structure import Structure as Structure
     from structnlp.tasks.storage import load as load
 
-_MODULES = ("chart", "nn")
+_MODULES = ("chart", "nn", "testing")
 _HOMES = {
     "DependencyTree": "structures.dependency",
     "LinearChain": "structures.chain",

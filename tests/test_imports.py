@@ -16,7 +16,7 @@ LAYERS = [
     {"cli"},
     {"tasks"},
     {"learners"},
-    {"nn", "data"},
+    {"nn", "data", "testing"},
     {"structures"},
     {"chart"},
     {"errors", "schemes"},

@@ -112,6 +112,7 @@ class Inference:
 
     def reduce(self, semiring: Any, other: Inference | None = None) -> Tensor:
         """The recurrence in a torch-struct semiring, which converts pairs of scores if there is an ``other``."""
+        torch_backend.require_room(self._call.recurrence, self._batch, semiring.size())
         pairs = zip(self._scores, (other or self)._scores, strict=True)
         weights = [semiring.convert(torch.broadcast_tensors(*pair) if other else pair[0]) for pair in pairs]
         batch = self._batch._replace(scores=self._amend(weights, semiring))

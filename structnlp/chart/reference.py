@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from structnlp.chart.backends.torch_backend import reduce
+from structnlp.chart.backends.torch_backend import reduce, require_room
 from structnlp.chart.batch import Batch, repeated, widest_float
 from structnlp.chart.form import Table
 from structnlp.chart.recurrences import program_of
@@ -93,6 +93,7 @@ def _gradients(
     recurrence: str, batch: Batch, wanted: Sequence[str], semiring: _Log, keeps_graph: bool = False
 ) -> tuple[Tensor, list[Sequence[Tensor]]]:
     """The totals ``[ranks, B]``, and for each rank the gradient of each wanted input in each sentence."""
+    require_room(recurrence, batch, semiring.size(), differentiates=bool(wanted))
     with torch.inference_mode(False), torch.enable_grad():
         scores, leaves = [], []
         for table, each in zip(program_of(recurrence).inputs, batch.scores, strict=True):
@@ -112,6 +113,7 @@ def _gradients(
 
 
 def log_partition(recurrence: str, batch: Batch) -> Tensor:
+    require_room(recurrence, batch, 1)
     return _totals(recurrence, batch, _Log())[0]
 
 

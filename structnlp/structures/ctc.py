@@ -11,10 +11,12 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from structnlp.chart import Chart, Weight, recurrence
+from structnlp.chart.batch import require_memory
 from structnlp.chart.inference import Inference
 from structnlp.structures.parts import Parts
 from structnlp.structures.sequences import LabelSequence
-from structnlp.structures.structure import Lengths, Structure
+from structnlp.structures.structure import Lengths
+from structnlp.structures.sums import Sums
 from structnlp.structures.validation import as_integers, check_scores, check_shape, checked
 
 
@@ -54,8 +56,12 @@ class _FrameInference(Inference):
 
     @property
     def _scores(self) -> list[Tensor]:
-        frames = self._given[0].to(self.dtype).gather(2, self._columns).unflatten(2, (2, self._differs.shape[1]))
-        return [frames, torch.where(self._differs, 0.0, -math.inf).to(self.dtype)]
+        if not torch.compiler.is_compiling():
+            (batch, frames, _), labels = self._given[0].shape, self._differs.shape[1] - 1
+            size = self._columns.numel() * self.dtype.itemsize
+            require_memory(size, self._labels.device, ctc.program, batch, (frames, labels))
+        looked_up = self._given[0].to(self.dtype).gather(2, self._columns).unflatten(2, (2, self._differs.shape[1]))
+        return [looked_up, torch.where(self._differs, 0.0, -math.inf).to(self.dtype)]
 
     def _amend(self, weights: list[Tensor], semiring: Any) -> list[Tensor]:
         one, zero = semiring.one_(torch.empty_like(weights[1])), semiring.zero_(torch.empty_like(weights[1]))
@@ -155,7 +161,7 @@ class CTC(LabelSequence):
         many.targets = self.targets.repeat(times, 1)
         return many
 
-    def _comparable(self, other: Structure) -> Structure:
+    def _comparable(self, other: Sums) -> Sums:
         same = super()._comparable(other)
         if self._validate_args and isinstance(same, CTC):
             same.targets = checked(

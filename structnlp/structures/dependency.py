@@ -10,9 +10,9 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from structnlp.chart import Recurrence
-from structnlp.chart.inference import Inference
 from structnlp.structures.eisner import eisner, second_order, valence
 from structnlp.structures.parts import Parts
+from structnlp.structures.spanning.inference import SpanningInference
 from structnlp.structures.structure import Lengths, Structure
 from structnlp.structures.validation import check_scores, checked
 
@@ -138,6 +138,8 @@ class DependencyTree(_HeadedTree):
     ) -> None:
         self._check_arcs(arcs, [], ["L"])
         self.projective, self.single_root, scores = projective, single_root, {"arcs": arcs}
+        if not projective:
+            self._algorithms = SpanningInference
         for name, triples in zip(_SECOND_ORDER, (siblings, grandparents), strict=True):
             if triples is not None:
                 check_scores(name, triples, [*arcs.shape[:3], arcs.shape[1]], like=arcs)
@@ -150,17 +152,9 @@ class DependencyTree(_HeadedTree):
             return eisner(**options)
         if not self.projective:
             raise ValueError(
-                "siblings and grandparents need projective=True: with crossing arcs, exact inference over them is NP-hard"
+                "siblings and grandparents need projective=True: with crossing arcs, exact inference is NP-hard"
             )
         return second_order(**options, has_siblings="siblings" in scores, has_grandparents="grandparents" in scores)
-
-    @property
-    def _inference(self) -> Inference:
-        if self.projective:
-            return super()._inference
-        from structnlp.structures.spanning.inference import SpanningInference
-
-        return SpanningInference(self.recurrence, self.scores, self._lengths, self.batch_shape[0], self.backend)
 
     def by_part(self, name: str) -> Self:
         if name not in _SECOND_ORDER or name in self.scores:

@@ -114,7 +114,7 @@ def second_order(
 def valence(chart: Chart) -> Weight:
     """The dependency model with valence (Klein and Manning 2004), in O(N³). Position i is word i + 1.
 
-    A half is ``ready`` once its head has chosen to take another dependent, and ``right`` or ``left`` once it has stopped.
+    A half is ``ready`` once its head has chosen to go on, and ``right`` or ``left`` once it has stopped.
     """
     n = chart.length("n")
     arcs, decisions = arc_scores(chart, n, labelled=False), chart.scores("decisions", n, 2, 2, 2)

@@ -80,7 +80,7 @@ def _checked_operator(values: Tensor, is_wrong: Tensor, name: str, expected: str
 
 
 def checked(values: Tensor, is_wrong: Tensor, name: str, expected: str, limit: int | None = None) -> Tensor:
-    """Raise at the first wrong value; ``limit`` fills the ``{}`` in ``expected``. Use the result in place of ``values``.
+    """Raise at the first wrong value; ``limit`` fills the ``{}`` in ``expected``. Go on with the result.
 
     Under `torch.compile` the check runs inside an operator, where the limit may have no fixed value to print.
     """

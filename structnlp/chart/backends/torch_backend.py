@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from structnlp.chart import declared, domains
-from structnlp.chart.batch import Batch, extents_of, require_memory, shape_of
+from structnlp.chart.batch import Batch, extents_of, require_memory, shape_of, widest_float
 from structnlp.chart.domains import Domain
 from structnlp.chart.form import Load, Program, Reduce, Rule, Statement, Sweep, Table
 from structnlp.chart.indices import Index, variable
@@ -24,7 +25,7 @@ Values = dict[str, Any]  # each variable as a number, or as a tensor on the CPU 
 
 
 class _Rows:
-    """A table shaped ``[semiring, batch, ...]``, kept in rows so that a step's derivative touches only those it read."""
+    """A table shaped ``[semiring, batch, ...]``, in rows, so that a step's derivative touches only those it read."""
 
     def __init__(self, rows: Sequence[Tensor], shape: Sequence[int]) -> None:
         self.rows, self.shape = list(rows), shape
@@ -44,7 +45,7 @@ class _Rows:
         self.rows[first : first + block.shape[2]] = block.unbind(2)
 
 
-class _Interpreter:
+class Interpreter:
     def __init__(
         self, program: Program, extents: dict[str, int], weights: Sequence[Tensor], size: int, semiring: Any
     ) -> None:
@@ -131,8 +132,11 @@ class _Interpreter:
                 self._rule(statement, outer, values)
 
 
-def _memory(program: Program, extents: dict[str, int], keeps_terms: bool) -> int:
+@lru_cache(maxsize=1024)
+def _memory(recurrence: str, sizes: tuple[int, ...], keeps_terms: bool) -> int:
     """An estimate of the entries that one sentence needs; autograd keeps every term of every sum."""
+    program = program_of(recurrence)
+    extents = dict(zip(program.extents, sizes, strict=True))
     fixed = program.facts + tuple(
         b for name, value in extents.items() for b in variable(name).equals(value).constraints
     )
@@ -145,20 +149,26 @@ def _memory(program: Program, extents: dict[str, int], keeps_terms: bool) -> int
     return entries
 
 
+def require_room(recurrence: str, batch: Batch, width: int, differentiates: bool = False) -> None:
+    """Refuse a batch whose chart cannot fit, with ``width`` numbers in each weight."""
+    keeps_terms = differentiates or (torch.is_grad_enabled() and any(each.requires_grad for each in batch.scores))
+    program, device = program_of(recurrence), batch.scores[0].device
+    sizes = extents_of(recurrence, tuple(each.shape for each in batch.scores), batch.size)
+    size = batch.size * width * _memory(recurrence, sizes, keeps_terms) * widest_float(device).itemsize
+    require_memory(size, device, program, batch.size, sizes)
+
+
 def reduce(recurrence: str, batch: Batch, semiring: Any) -> Tensor:
     """The result of a recurrence for each sentence, still with the semiring's leading axis.
 
-    The scores must have that axis too.
+    The scores must have that axis too, so call `require_room` before converting them.
     """
     program, weights = program_of(recurrence), batch.scores
     sizes = extents_of(recurrence, tuple(each.shape[1:] for each in weights), batch.size)
     extents = dict(zip(program.extents, sizes, strict=True))
-    entries = _memory(program, extents, torch.is_grad_enabled() and any(each.requires_grad for each in weights))
-    size = batch.size * semiring.size() * entries * weights[0].element_size()
-    require_memory(size, weights[0].device, program, batch.size, sizes)
     values: Values = {**extents, "'sentence": torch.arange(batch.size, device="cpu")}
     for name, lengths, longest in zip(program.lengths, batch.lengths, sizes, strict=False):
         values[name] = longest if lengths is None else lengths.cpu().clamp(0, longest)
-    interpreter = _Interpreter(program, extents, weights, batch.size, semiring)
+    interpreter = Interpreter(program, extents, weights, batch.size, semiring)
     interpreter.run(program.body, (), values)
     return interpreter.tables[declared.RESULT.table].rows[0]

@@ -1,0 +1,133 @@
+"""A recurrence with a batch of scores: what every query starts from."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import torch
+from torch import Tensor
+from torch.distributions import Distribution, constraints
+
+from structnlp.chart import Recurrence
+from structnlp.chart.inference import Inference, choose_backend
+from structnlp.structures.parts import Parts
+from structnlp.structures.validation import as_lengths
+
+Lengths = Tensor | Sequence[int] | None
+
+
+class Scored(Distribution):
+    """Holds the scores and lengths, and makes changed copies of itself. See `Structure` for the arguments."""
+
+    arg_constraints: ClassVar[dict[str, constraints.Constraint]] = {}  # type: ignore[misc]
+    support = constraints.dependent
+    optional_parts: ClassVar[tuple[str, ...]] = ()  # scores that `by_part` can add as zeros
+    identifying_part: ClassVar[str | None] = None  # the scores whose choices tell a structure; by default the first
+    _algorithms: type[Inference] = Inference
+
+    def __init__(
+        self,
+        recurrence: Recurrence,
+        scores: Mapping[str, Tensor],
+        lengths: Lengths,
+        words: int,
+        event_shape: Sequence[int],
+        *,
+        other_lengths: Mapping[str, tuple[Lengths, int]] | None = None,
+        backend: str | None = None,
+        validate_args: bool | None = None,
+    ) -> None:
+        self.recurrence, self.scores, self.words = recurrence, dict(scores), words
+        self._main = next(iter(scores))
+        first = scores[self._main]
+        self._batch_shape, self._event_shape = first.shape[:1], torch.Size(event_shape)
+        # Not torch's global default, which the first torch.compile in a process switches off.
+        self._validate_args = validate_args is None or validate_args
+        self.backend, self.device = choose_backend(backend, first.device), first.device
+        given = {"lengths": (lengths, words), **(other_lengths or {})}
+        self._longest = [longest for _, longest in given.values()]
+        self._lengths = [
+            as_lengths(name, each, first, longest, self._validate_args) for name, (each, longest) in given.items()
+        ]
+
+    def from_choices(self, choices: Tensor) -> Tensor:
+        """Structures from choices ``[..., B, *keys, other axes]``: for each key, the part's other indices or -1."""
+        raise NotImplementedError
+
+    def to_parts(self, structures: Tensor) -> dict[str, Parts]:
+        """The parts of structures ``[..., B, *event_shape]``, for each score tensor."""
+        raise NotImplementedError
+
+    def by_part(self, name: str) -> Self:
+        """The same distribution, in which the scores called ``name`` have an entry for each part of each sentence."""
+        if name not in self.scores:
+            raise ValueError(f"part is {name!r}, expected one of {', '.join(self._part_names)}")
+        scores = self.scores[name]
+        return (
+            self
+            if self._has_batch(name)
+            else self.with_scores(**{name: scores.expand(*self.batch_shape, *scores.shape)})
+        )
+
+    def with_scores(self, **scores: Tensor) -> Self:
+        """The same distribution with some scores replaced."""
+        changed = copy.copy(self)
+        changed.scores = self.scores | scores
+        return changed
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """What two distributions must share, beside their type and lengths, to range over the same structures."""
+        return {}
+
+    @property
+    def _inference(self) -> Inference:
+        return self._algorithms(self.recurrence, self.scores, self._lengths, self._batch_shape[0], self.backend)
+
+    def _best(self, name: str) -> list[Tensor]:
+        return self._inference.best((name,))
+
+    @property
+    def _part_names(self) -> list[str]:
+        return [*self.scores, *[name for name in self.optional_parts if name not in self.scores]]
+
+    def _key(self, name: str) -> tuple[int, ...]:
+        return self.recurrence.inputs[name][1]
+
+    def _has_batch(self, name: str) -> bool:
+        return name == self._main or self.scores[name].dim() > self.recurrence.inputs[name][0]
+
+    def _repeated(self, times: int) -> Self:
+        """The whole batch, several times over."""
+        if times == 1:
+            return self
+        tiled = {
+            name: each.repeat(times, *[1] * (each.dim() - 1))
+            for name, each in self.scores.items()
+            if self._has_batch(name)
+        }
+        many = self.with_scores(**tiled)
+        many._batch_shape = torch.Size([self.batch_shape[0] * times])
+        many._lengths = [None if each is None else each.repeat(times) for each in self._lengths]
+        return many
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """The type of results: float64 if any scores are, else float32."""
+        return torch.float64 if any([each.dtype == torch.float64 for each in self.scores.values()]) else torch.float32
+
+    @property
+    def lengths(self) -> Tensor:
+        """``[B]``: the number of words in each sentence."""
+        return self._length(0)
+
+    def _length(self, which: int) -> Tensor:
+        lengths = self._lengths[which]
+        return torch.full(self.batch_shape, self._longest[which], device=self.device) if lengths is None else lengths
+
+    @property
+    def mask(self) -> Tensor:
+        """``[B, N]``: true at words, false in the padding."""
+        return torch.arange(self.words, device=self.device) < self.lengths[:, None]

@@ -1,0 +1,213 @@
+"""Every shipped structure by brute force, straight from its definition."""
+
+from functools import cache
+from itertools import groupby, pairwise, product
+
+from structnlp.testing import Enumerator
+
+
+class Chains(Enumerator):
+    def __init__(self, tags=3, by_position=False, edges=(), words=4):
+        self.tags, self.edges, self.words = tags, edges, words
+        self.shared = {} if by_position else {"transitions": 2, "start": 1, "end": 1}
+
+    def shapes(self, words):
+        edges = dict.fromkeys(self.edges, (self.tags,))
+        return {"emissions": (words, self.tags), "transitions": (max(words - 1, 0), self.tags, self.tags), **edges}
+
+    def structures(self, length):
+        for tags in product(range(self.tags), repeat=length):
+            parts = [("emissions", t, tag) for t, tag in enumerate(tags)]
+            parts += [("transitions", t, *pair) for t, pair in enumerate(pairwise(tags))]
+            parts += [(edge, tags[0 if edge == "start" else -1]) for edge in self.edges if tags]
+            yield tags, parts
+
+
+class Segmentations(Enumerator):
+    def __init__(self, widths=3, labels=2, shared=True):
+        self.widths, self.labels, self.shared = widths, labels, {"transitions": 1} if shared else {}
+
+    def shapes(self, words):
+        return {"segments": (words, self.widths, self.labels), "transitions": (self.labels, self.labels)}
+
+    def cuts(self, start, stop):
+        if start == stop:
+            yield []
+        for width, label in product(range(1, min(self.widths, stop - start) + 1), range(self.labels)):
+            for rest in self.cuts(start + width, stop):
+                yield [(start, width, label), *rest]
+
+    def structures(self, length):
+        for cut in self.cuts(0, length):
+            rows = [row for _, width, label in cut for row in [(width, label), *[(-1, -1)] * (width - 1)]]
+            parts = [("segments", start, width - 1, label) for start, width, label in cut]
+            yield rows, parts + [("transitions", first[2], second[2]) for first, second in pairwise(cut)]
+
+
+def ancestors(heads, word):
+    """The heads above a word, up to the root; on a cycle, as many as there are words."""
+    found = []
+    while word and len(found) < len(heads):
+        word = heads[word - 1]
+        found.append(word)
+    return found
+
+
+@cache
+def trees(length, projective, single_root):
+    def is_tree(heads):
+        if not all(0 in ancestors(heads, word) for word in range(1, length + 1)):
+            return False
+        under_arcs = [(h, word) for d, h in enumerate(heads, 1) for word in range(min(h, d) + 1, max(h, d))]
+        if projective and not all(head in ancestors(heads, word) for head, word in under_arcs):
+            return False
+        return not single_root or heads.count(0) <= 1
+
+    return list(filter(is_tree, product(range(length + 1), repeat=length)))
+
+
+def dependents_outwards(heads, head):
+    """A head's dependents on its left and on its right, nearest first."""
+    own = [d for d, h in enumerate(heads, 1) if h == head]
+    return [d for d in reversed(own) if d < head], [d for d in own if d > head]
+
+
+class Dependencies(Enumerator):
+    def __init__(self, labels=0, second_order=(), projective=True, single_root=True, words=4):
+        self.labels, self.second_order, self.words = labels, second_order, words
+        self.options = {"projective": projective, "single_root": single_root}
+
+    def shapes(self, words):
+        arcs = (words + 1, words + 1, self.labels) if self.labels else (words + 1, words + 1)
+        return {"arcs": arcs, **dict.fromkeys(self.second_order, (words + 1,) * 3)}
+
+    def structures(self, length):
+        for heads in trees(length, **self.options):
+            triples = [("grandparents", heads[h - 1] if h else 0, h, d) for d, h in enumerate(heads, 1)]
+            for head in range(length + 1):
+                for side in dependents_outwards(heads, head):
+                    triples += [("siblings", head, *pair) for pair in pairwise([head, *side])]
+            triples = [part for part in triples if part[0] in self.second_order]
+            if not self.labels:
+                yield heads, [("arcs", h, d) for d, h in enumerate(heads, 1)] + triples
+                continue
+            for labels in product(range(self.labels), repeat=length):
+                rows = list(zip(heads, labels, strict=True))
+                yield rows, [("arcs", h, d, label) for d, (h, label) in enumerate(rows, 1)] + triples
+
+
+class Valences(Enumerator):
+    def shapes(self, words):
+        return {"arcs": (words + 1, words + 1), "decisions": (words, 2, 2, 2)}
+
+    def structures(self, length):
+        for heads in trees(length, projective=True, single_root=True):
+            parts = [("arcs", h, d) for d, h in enumerate(heads, 1)]
+            for word in range(length):
+                for side, dependents in enumerate(dependents_outwards(heads, word + 1)):
+                    for so_far in range(len(dependents) + 1):
+                        parts.append(("decisions", word, side, min(so_far, 1), int(so_far == len(dependents))))
+            yield heads, parts
+
+
+def bracketings(first, last):
+    """Each binary tree as a dict from its spans to their two children, or to () for a word."""
+    if first >= last:
+        yield {(first, last): ()} if first == last else {}
+    for split in range(first, last):
+        for left, right in product(bracketings(first, split), bracketings(split + 1, last)):
+            yield {(first, last): ((first, split), (split + 1, last)), **left, **right}
+
+
+def as_table(labels, rows, columns):
+    return [[labels.get((i, j), -1) for j in range(columns)] for i in range(rows)]
+
+
+class Constituents(Enumerator):
+    def __init__(self, labels=2):
+        self.labels = labels
+
+    def shapes(self, words):
+        return {"spans": (words, words, self.labels)}
+
+    def structures(self, length):
+        for tree in bracketings(0, length - 1):
+            for labels in product(range(self.labels), repeat=len(tree)):
+                labelled = dict(zip(tree, labels, strict=True))
+                yield as_table(labelled, length, length), [("spans", *span, x) for span, x in labelled.items()]
+
+
+class Parses(Enumerator):
+    def __init__(self, nonterminals=2, preterminals=2, has_spans=False, shared=True, words=4):
+        self.phrases, self.tags, self.words = nonterminals, preterminals, words
+        self.omitted, self.shared = () if has_spans else ("spans",), {"rules": 1, "root": 1} if shared else {}
+
+    def shapes(self, words):
+        symbols = self.phrases + self.tags
+        return {
+            "terminals": (words, self.tags),
+            "rules": (self.phrases, symbols, symbols),
+            "root": (self.phrases,),
+            "spans": (words, words, symbols),
+        }
+
+    def structures(self, length):
+        phrases, tags = range(self.phrases), range(self.phrases, self.phrases + self.tags)
+        for tree in bracketings(0, length - 1) if length != 1 else ():
+            for symbols in product(*[phrases if children else tags for children in tree.values()]):
+                at = dict(zip(tree, symbols, strict=True))
+                parts = [("spans", *span, symbol) for span, symbol in at.items()]
+                parts += [("terminals", word, at[word, word] - self.phrases) for word in range(length)]
+                parts += [("rules", at[span], *map(at.get, children)) for span, children in tree.items() if children]
+                yield as_table(at, length, length), parts + [("root", symbol) for symbol in symbols[:1]]
+
+    def dead_ends(self, length):
+        """A short sentence has no use for some rules, and a lone word none for its preterminals."""
+        symbols = range(self.phrases + self.tags)
+        rules = [("rules", *rule) for rule in product(range(self.phrases), symbols, symbols) if length]
+        return rules + [("terminals", word, tag) for word in range(length) for tag in range(self.tags)]
+
+
+class Paths(Enumerator):
+    words, columns = 3, 4
+
+    def shapes(self, words):
+        return {"moves": (words + 1, self.columns + 1, 3)}
+
+    def details(self, length, random):
+        return {"target_lengths": random.randint(2 if length > 1 else 0, self.columns)}
+
+    def paths(self, i, j):
+        if i == j == 0:
+            yield {}
+        for move, before in enumerate([(i - 1, j - 1), (i - 1, j), (i, j - 1)]):
+            for path in self.paths(*before) if min(before) >= 0 else ():
+                yield {**path, (i, j): move}
+
+    def structures(self, length, target_lengths):
+        for path in self.paths(length, target_lengths):
+            yield as_table(path, length + 1, target_lengths + 1), [("moves", *at, move) for at, move in path.items()]
+
+
+class Spellings(Enumerator):
+    words, labels, longest_target = 5, 4, 3
+
+    def __init__(self, blank=0):
+        self.blank, self.options = blank, {"blank": blank}
+
+    def shapes(self, words):
+        return {"emissions": (words, self.labels)}
+
+    def details(self, length, random):
+        """Long sentences can spell their target, which often repeats a label; short ones may not."""
+        count = random.randint(2, 3) if length >= 5 else random.randint(0, 2 if length else 1)
+        letters = random.sample([label for label in range(self.labels) if label != self.blank], 2)
+        return {"targets": random.choices(letters, k=count) + [-1] * (3 - count), "target_lengths": count}
+
+    def structures(self, length, targets, target_lengths):
+        for frames in product({self.blank, *targets[:target_lengths]}, repeat=length):
+            if [label for label, _ in groupby(frames) if label != self.blank] == targets[:target_lengths]:
+                yield frames, [("emissions", t, label) for t, label in enumerate(frames)]
+
+    def dead_ends(self, length, targets, target_lengths):
+        return [("emissions", t, label) for t in range(length) for label in [self.blank, *targets[:target_lengths]]]
