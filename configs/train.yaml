@@ -32,10 +32,8 @@ trainer:  # any argument of Lightning's Trainer
   logger: false  # metrics.csv is written in any case
 
 hydra:
-  # Hydra writes no folder of its own; a sweep's jobs are numbered subfolders of `output`.
+  # A sweep's jobs are numbered subfolders of `output`.
   output_subdir: null
-  run:
-    dir: .
   sweep:
     dir: ${output}
     subdir: ${hydra.job.num}

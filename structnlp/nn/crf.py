@@ -23,6 +23,7 @@ class CRF(nn.Module):
         labels: their number, or their names in the order of the emissions.
         scheme: ``BIO``, ``BIOES`` or ``IOB1``, to forbid the tag sequences that it does not allow. It needs names.
         allowed: ``[C,C]`` booleans, false at each further ``[previous, next]`` to forbid.
+        validate_args: whether ``loss`` checks the gold tags, which waits for a GPU and splits a compiled graph.
 
     >>> crf = CRF(["O", "B-PER", "I-PER"], scheme="BIO")
     >>> emissions = torch.tensor([[[0.0, 1.0, 2.0], [9.0, 9.0, 9.0], [0.0, 1.0, 2.0]]])
@@ -40,10 +41,11 @@ class CRF(nn.Module):
         scheme: str | None = None,
         *,
         allowed: Tensor | Sequence[Sequence[bool]] | None = None,
+        validate_args: bool = True,
     ) -> None:
         super().__init__()
         self.labels = [str(label) for label in (labels if isinstance(labels, Sequence) else range(labels))]
-        self.scheme = scheme
+        self.scheme, self.validate_args = scheme, validate_args
         count = len(self.labels)
         if count == 0 or isinstance(labels, str) or len(set(self.labels)) < count:
             raise ValueError(f"labels is {labels!r}; expected a count of at least 1, or a list of different names")
@@ -83,7 +85,8 @@ class CRF(nn.Module):
             raise ValueError(f"tags is {tags.dtype}; expected integers")
         kept = self._kept(emissions, mask, tags)
         gold = kept.gather(tags.long()).masked_fill(~kept.in_front, -1)
-        self._check_gold(gold, kept)
+        if self.validate_args:
+            self._check_gold(gold, kept)
         losses = -self._chain(emissions, kept).log_prob(gold)
         if reduction == "mean":
             return losses.sum() / max(len(losses), 1)
@@ -118,10 +121,9 @@ class CRF(nn.Module):
             kept.lengths,
             start=self.start.masked_fill(~self.allowed_start, -torch.inf),
             end=self.end.masked_fill(~self.allowed_end, -torch.inf),
-            validate_args=False,  # lengths and tags are known to be in range, and checking again waits for the GPU
+            validate_args=False,  # the lengths come from a mask, and `loss` has its own check of the tags
         )
 
-    @torch.compiler.disable
     def _check_gold(self, gold: Tensor, kept: "_KeptPositions") -> None:
         tags = gold.clamp(0, len(self.labels) - 1)
         place = torch.arange(gold.shape[1], device=gold.device)

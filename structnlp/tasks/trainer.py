@@ -16,6 +16,7 @@ from structnlp.data import BatchPlan, Sentence
 from structnlp.errors import InputError
 from structnlp.tasks.run_folder import RunFolder, WholeCheckpoints
 
+_PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")  # those that keep the weights in float32, as they are stored
 _REFUSED = "the trainer settings are refused"
 
 
@@ -54,6 +55,8 @@ def build_trainer(settings: Mapping[str, Any], folder: RunFolder, history: Callb
         raise InputError(f"{_REFUSED}: {error}") from error
     if trainer.world_size > 1:
         raise InputError(f"the trainer settings ask for {trainer.world_size} processes; training runs on one device")
+    if trainer.precision not in _PRECISIONS:
+        raise InputError(f"trainer.precision is {trainer.precision}; expected auto, {', '.join(_PRECISIONS)}")
     return trainer
 
 

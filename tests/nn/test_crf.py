@@ -74,6 +74,13 @@ def test_a_scheme_leaves_exactly_the_valid_sequences(labels, scheme):
     assert probabilities.sum().item() == pytest.approx(1)
 
 
+def test_without_its_check_the_loss_compiles_as_one_graph():
+    crf = random_crf(BIO, "BIO", validate_args=False)
+    emissions, tags = torch.randn(1, 4, 5), torch.tensor([[1, -100, 2, 0]])
+    compiled = torch.compile(crf.loss, fullgraph=True, backend="aot_eager")
+    torch.testing.assert_close(compiled(emissions, tags), crf.loss(emissions, tags))
+
+
 def test_allowed_forbids_further_transitions():
     crf = CRF(2, allowed=~torch.eye(2, dtype=torch.bool))
     assert crf.decode(torch.tensor([[[9.0, 0.0]] * 3])).tolist() == [[0, 1, 0]]

@@ -23,11 +23,10 @@ class Result(NamedTuple):
     err: str
 
     def refusal(self):
-        """The one line that a failed command ends with."""
-        assert self.status == 1 and "Traceback" not in self.err
-        last = self.err.splitlines()[-1]
-        assert last.startswith("structnlp: ")
-        return last
+        """The one line that a failed command prints."""
+        (line,) = self.err.splitlines()
+        assert self.status == 1 and line.startswith("structnlp: ")
+        return line
 
 
 def tiny_run(experiment, *overrides):

@@ -53,7 +53,7 @@ def test_awkward_paths_train(train, sample, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     shutil.copy(sample.dev, "yorùbá (1), a=b.conllu")
     assert train(TAGGER, "data.train=~/yorùbá (1), a=b.conllu", "output=~/my [model] {1}::a").status == 0
-    assert {path.name for path in tmp_path.iterdir()} == {"yorùbá (1), a=b.conllu", "my [model] {1}::a"}
+    assert {path.name for path in tmp_path.glob("[!.]*")} == {"yorùbá (1), a=b.conllu", "my [model] {1}::a"}
 
 
 def test_a_file_has_paths_relative_to_itself_and_yields_to_arguments(tmp_path):
@@ -99,6 +99,7 @@ def test_a_sweep_splits_paths_at_commas_unless_they_name_a_file(command):
         ([TAGGER, "encoder.dropout=1"], "dropout rate is 1"),
         ([TAGGER, "encoder.layers=0"], "expected at least 1"),
         ([TAGGER, "trainer.precision=3"], "trainer settings are refused"),
+        ([TAGGER, "trainer.precision=64"], "trainer.precision is 64-true"),
         ([TAGGER, "trainer.max_epochs=many"], "trainer.max_epochs is 'many'"),
         ([TAGGER, "trainer.accelerator=cpu", "trainer.devices=2"], "training runs on one device"),
         ([TAGGER, "data.train=absent.txt"], "absent.txt: cannot be read"),

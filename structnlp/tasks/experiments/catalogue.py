@@ -34,9 +34,7 @@ def suggestion(typed: str, choices: Iterable[str], otherwise: str) -> str:
 
 
 def default_settings(experiment: str) -> dict[str, Any]:
-    settings = cast(dict[str, Any], OmegaConf.to_container(_compose(experiment)))
-    del settings["hydra"]
-    return settings
+    return cast(dict[str, Any], OmegaConf.to_container(compose(experiment)))
 
 
 def starter_file(experiment: str) -> str:
@@ -55,18 +53,18 @@ def starter_file(experiment: str) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _compose(experiment: str) -> DictConfig:
+def compose(experiment: str, overrides: Iterable[str] = (), *, with_hydra: bool = False) -> DictConfig:
     names = experiments()
     if experiment not in names:
         hint = suggestion(experiment, names, f"expected one of {', '.join(names)}")
         raise InputError(f"no experiment is named {experiment!r}; {hint}")
     with hydra.initialize_config_dir(str(CONFIGS), version_base=HYDRA_VERSION):
-        return hydra.compose(ROOT_CONFIG, [f"experiment={experiment}"], return_hydra_config=True)
+        return hydra.compose(ROOT_CONFIG, [f"experiment={experiment}", *overrides], return_hydra_config=with_hydra)
 
 
 def _comments(experiment: str) -> dict[str, str]:
     prefixes = {ROOT_CONFIG: ""}
-    for group, choice in _compose(experiment).hydra.runtime.choices.items():
+    for group, choice in compose(experiment, with_hydra=True).hydra.runtime.choices.items():
         if (CONFIGS / group).is_dir():
             prefixes[f"{group}/{choice}"] = "" if group == "experiment" else f"{group}."
     return {

@@ -14,7 +14,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from structnlp.errors import InputError
-from structnlp.tasks.experiments.catalogue import CONFIGS, HYDRA_VERSION, ROOT_CONFIG, default_settings
+from structnlp.tasks.experiments.catalogue import CONFIGS, HYDRA_VERSION, ROOT_CONFIG, compose, default_settings
 from structnlp.tasks.experiments.checks import check_keys, check_values
 from structnlp.tasks.experiments.overrides import read_request
 
@@ -27,26 +27,34 @@ def launch(target: str, arguments: list[str], sweep: bool, run: Callable[[str, d
     defaults = default_settings(experiment)
     check_keys(overrides, defaults)
 
-    def job(composed: DictConfig) -> None:
+    def start(composed: DictConfig, **replaced: str) -> None:
         config = cast(dict[str, Any], OmegaConf.to_container(composed, resolve=True, throw_on_missing=True))
         check_values(config, defaults)
-        if sweep:
-            details = HydraConfig.get()
-            config["output"] = details.runtime.output_dir
-            _log.info("Job %s: %s", details.job.num, " ".join(details.overrides.task))
-        run(experiment, config)
+        run(experiment, config | replaced)
 
-    command = [sys.argv[0], *["--multirun"] * sweep, f"experiment={experiment}"]
+    def start_job(composed: DictConfig) -> None:
+        details = HydraConfig.get()
+        _log.info("Job %s: %s", details.job.num, " ".join(details.overrides.task))
+        start(composed, output=details.runtime.output_dir)
+
     # `++` lets a key be new, as most of the trainer's are; the keys have been checked already.
-    command += [f"{'++' * key.startswith('trainer.')}{key}={value}" for key, value in overrides.items()]
-    # Hydra reads sys.argv, and prints a traceback and exits unless this variable tells it to raise.
+    written = [f"{'++' * key.startswith('trainer.')}{key}={value}" for key, value in overrides.items()]
+    try:
+        if sweep:
+            _sweep([f"experiment={experiment}", *written], start_job)
+        else:
+            start(compose(experiment, written))
+    except OverrideParseException as error:
+        raise InputError(f"{error.override} cannot be parsed; put quotes around a value with such signs") from error
+    except (HydraException, OmegaConfBaseException) as error:
+        raise InputError(_first_line(error)) from error
+
+
+def _sweep(overrides: list[str], job: Callable[[DictConfig], None]) -> None:
+    # Hydra's sweepers and launchers start only from sys.argv. The variable makes Hydra raise errors, not print them.
+    command = [sys.argv[0], "--multirun", *overrides]
     with mock.patch.object(sys, "argv", command), mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"):
-        try:
-            hydra.main(str(CONFIGS), ROOT_CONFIG, HYDRA_VERSION)(job)()
-        except OverrideParseException as error:
-            raise InputError(f"{error.override} cannot be parsed; put quotes around a value with such signs") from error
-        except (HydraException, OmegaConfBaseException) as error:
-            raise InputError(_first_line(error)) from error
+        hydra.main(str(CONFIGS), ROOT_CONFIG, HYDRA_VERSION)(job)()
 
 
 def _first_line(error: Exception) -> str:
