@@ -290,7 +290,9 @@ import torch, triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from triton.runtime.jit import mangle_type
+from structnlp.search import chain_triton
 from structnlp.structures.spanning import triton_engine
+from structnlp.structures.spanning.gpu import launch
 from structnlp.structures.spanning.graphs import Graphs
 
 def build(kernel, jobs, arguments, warps):
@@ -298,12 +300,14 @@ def build(kernel, jobs, arguments, warps):
     source = ASTSource(kernel, {name: mangle_type(each) for name, each in named.items()}, {})
     print(len(triton.compile(source, target=GPUTarget("cuda", 90, 32), options={"num_warps": warps}).asm["cubin"]))
 
-triton_engine.start = build
+launch.start = build
 kernels, graphs = triton_engine.TritonKernels(), Graphs(torch.zeros(2, 5, 5), None, True)
 kernels.sum_trees(graphs, True, True, graphs.arcs)
 kernels.best_trees(graphs, True)
 kernels.sample_trees(graphs, 3, torch.tensor([0, 1]))
+scores, integers = torch.zeros(1), torch.tensor([0])
+chain_triton.search([scores] * 4 + [integers], 2, 5, 3, 0, 4, 1, [scores.double(), integers])
 """
     environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
     sizes = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).split()
-    assert len(sizes) == 3 and all(int(size) > 0 for size in sizes)
+    assert len(sizes) == 4 and all(int(size) > 0 for size in sizes)

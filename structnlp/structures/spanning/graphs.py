@@ -12,7 +12,7 @@ from structnlp.structures.eisner import eisner
 
 
 class Graphs(NamedTuple):
-    """``arcs[B, N + 1, N + 1]`` is indexed ``[head, dependent]``; it has a last axis of labels until they are merged."""
+    """``arcs[B, N + 1, N + 1]`` is indexed ``[head, dependent]``; a last axis holds labels until they are merged."""
 
     arcs: Tensor
     lengths: Tensor | None

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import triton
 import triton.language as tl
 
+from structnlp.structures.spanning.gpu.launch import kernel
 from structnlp.structures.spanning.gpu.tables import (
     COLUMNS,
     INF,
@@ -13,7 +14,6 @@ from structnlp.structures.spanning.gpu.tables import (
     ROWS,
     floats,
     integers,
-    kernel,
     read,
     replace,
     scalar,

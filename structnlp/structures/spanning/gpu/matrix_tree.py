@@ -8,13 +8,13 @@ import triton
 import triton.language as tl
 
 from structnlp.structures.spanning import limits
+from structnlp.structures.spanning.gpu.launch import kernel
 from structnlp.structures.spanning.gpu.tables import (
     COLUMNS,
     INF,
     NAN,
     ROWS,
     floats,
-    kernel,
     peaks_of,
     read,
     scalar,

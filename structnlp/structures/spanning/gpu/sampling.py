@@ -8,6 +8,7 @@ import triton.language as tl
 
 from structnlp.structures.spanning import limits
 from structnlp.structures.spanning.gpu import matrix_tree
+from structnlp.structures.spanning.gpu.launch import kernel
 from structnlp.structures.spanning.gpu.matrix_tree import elimination_in, find_peaks, solve
 from structnlp.structures.spanning.gpu.tables import (
     COLUMNS,
@@ -15,7 +16,6 @@ from structnlp.structures.spanning.gpu.tables import (
     ROWS,
     floats,
     integers,
-    kernel,
     read,
     replace,
     scalar,

@@ -23,11 +23,6 @@ def row_length(size: int) -> int:
     return -(-size // 16) * 16
 
 
-def kernel(function: Any) -> Any:
-    """No argument is specialised, so one compiled kernel serves all sizes."""
-    return triton.jit(function, do_not_specialize=list(range(function.__code__.co_argcount)))
-
-
 @triton.jit
 def sentence_at(number, lengths, has_lengths, size, stride):
     words = tl.load(lengths + number, mask=has_lengths != 0, other=size)
@@ -82,13 +77,13 @@ def read(sentence, tensor, table):
 @triton.jit
 def write(sentence, table, total, tensor):
     """The reverse of `read`, with 0 in the padding. Without a finite ``total``, arcs get 0 or NaN instead."""
-    first_word = 0
+    first_word, instead = 0, tl.where(total == -INF, 0.0, total)
     while first_word < sentence.size:
         first = 0
         while first < sentence.size:
             words, heads, at, is_inside = tile(sentence, first_word, first)
-            counts = is_inside & (words > 0) & (words != heads) & (total != -INF)
-            values = tl.where(counts, tl.where(total == total, tl.load(table + at, counts, 0.0), total), 0.0)
+            counts = is_inside & (words > 0) & (words != heads)
+            values = tl.where(counts, tl.where(total > -INF, tl.load(table + at, counts, 0.0), instead), 0.0)
             is_stored = (words < sentence.size) & (heads < sentence.size)
             tl.store(tensor + _in_tensor(sentence, words, heads), values, is_stored)
             first += COLUMNS
@@ -124,6 +119,6 @@ def write_tree(sentence, tree, is_found, heads):
     first = 0
     while first < sentence.size:
         words = first + tl.arange(0, COLUMNS)
-        has_head = (words > 0) & (words <= sentence.words) & is_found
+        has_head = (words > 0) & (words <= tl.where(is_found, sentence.words, 0))
         tl.store(heads + words, tl.load(tree + words, has_head, -1), words < sentence.size)
         first += COLUMNS

@@ -1,0 +1,110 @@
+"""The CPU kernel of `chain_beam_search`: one sentence at a time on each thread."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import inf, nan
+from typing import Any
+
+import torch
+from numba import float32, float64, int64
+from torch import Tensor
+
+from structnlp.chart.backends.lanes import (
+    WIDTH,
+    cast,
+    count_from,
+    fold_max,
+    load,
+    maximum,
+    pointer,
+    spread,
+    store,
+    where,
+)
+from structnlp.structures.spanning.cpu.launch import launch
+from structnlp.structures.spanning.cpu.tables import compiled
+
+
+@compiled
+def _scores(tensor: int, at: int, mask: Any, is_double: int) -> Any:
+    if is_double:
+        return load(pointer(tensor, float64), at, mask)
+    return cast(load(pointer(tensor, float32), at, mask), float64)
+
+
+@compiled
+def _admit(totals: Any, picks: Any, width: int, score: float, pick: int) -> None:
+    """Insert a candidate that beats the last of a sorted beam, behind its equals."""
+    slot = width - 1
+    while slot > 0 and totals[slot - 1] < score:
+        totals[slot], picks[slot] = totals[slot - 1], picks[slot - 1]
+        slot -= 1
+    totals[slot], picks[slot] = score, pick
+
+
+@compiled
+def search_sentence(
+    sentence: int, room: int, emissions: int, transitions: int, start: int, end: int, lengths: int,
+    batch: int, words: int, tags: int, step: int, width: int, merge: int, scores: int, sequences: int, is_double: int,
+) -> None:  # fmt: skip
+    """A pick is a hypothesis's slot in the beam before it, times 2**32, plus its tag."""
+    length = min(max(pointer(lengths, int64)[sentence], 0), words)
+    candidates, origins = pointer(room, float64), pointer(room + 8 * tags, int64)
+    totals, following = pointer(room + 16 * tags, float64), pointer(room + 8 * (2 * tags + width), float64)
+    history, flaws = room + 16 * (tags + width), spread(0.0)
+    for slot in range(width):
+        totals[slot] = -inf if slot else 0.0
+
+    for word in range(length):
+        picks = pointer(history + 8 * word * width, int64)
+        for slot in range(width):
+            following[slot] = -inf
+        for slot in range(width):
+            if totals[slot] == -inf:
+                break
+            moves, row = start, sentence * tags
+            if word:
+                moves, row = (
+                    transitions,
+                    (sentence * (words - 1) + word - 1) * step + (picks[slot - width] & 0xFFFFFFFF) * tags,
+                )
+            for first in range(0, tags, WIDTH):
+                is_tag = count_from(first) < tags
+                own = _scores(emissions, (sentence * words + word) * tags + first, is_tag, is_double)
+                if word == length - 1:
+                    own = own + _scores(end, sentence * tags + first, is_tag, is_double)
+                extended = _scores(moves, row + first, is_tag, is_double) + totals[slot] + own
+                flaws = where(extended < inf, flaws, 1.0)
+                rivals = load(candidates, first, is_tag) if merge and slot else spread(-inf)
+                store(candidates, first, maximum(extended, rivals), is_tag)
+                store(origins, first, slot, is_tag & (extended > rivals))
+            if not merge or slot == width - 1 or totals[slot + 1] == -inf:
+                for tag in range(tags):
+                    if candidates[tag] > following[width - 1]:
+                        _admit(following, picks, width, candidates[tag], origins[tag] << 32 | tag)
+        totals, following = following, totals
+
+    is_spoilt = fold_max(flaws) > 0
+    for rank in range(width):
+        pointer(scores, float64)[rank * batch + sentence] = nan if is_spoilt else totals[rank]
+        sequence, slot = pointer(sequences + 8 * (rank * batch + sentence) * words, int64), rank
+        for word in range(words - 1, -1, -1):
+            sequence[word] = -1
+            if word < length and totals[rank] > -inf and not is_spoilt:
+                pick = pointer(history, int64)[word * width + slot]
+                sequence[word], slot = pick & 0xFFFFFFFF, pick >> 32
+
+
+def search(
+    inputs: Sequence[Tensor],
+    batch: int,
+    words: int,
+    tags: int,
+    step: int,
+    width: int,
+    merge: int,
+    beam: Sequence[Tensor],
+) -> None:
+    sizes, is_double = (batch, words, tags, step, width, merge), inputs[0].dtype == torch.float64
+    launch(search_sentence, batch, 8 * (2 * tags + (2 + words) * width), *inputs, *sizes, *beam, is_double)
