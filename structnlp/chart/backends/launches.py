@@ -32,7 +32,7 @@ class Tuning:
 class Launch:
     """One kernel. The programs that work on a sentence share out the first loop over the cells of each rule.
 
-    The rules of a ``flat`` launch are independent, so it can use any number of programs. In any other they wait for each
+    The rules of a flat launch are independent, so it can use any number of programs. In any other they wait for each
     other, which pays only if ``shares`` has a loop with many rounds: it lists each with its number of cells per round.
     """
 

@@ -97,8 +97,9 @@ class Printer:
     def __init__(self, program: Program, facts: Domain = ()) -> None:
         self.program = program
         self._taken = {*dir(builtins), *self.reserved, "bytes_per_chart"}
-        for expr in walk(value for place in program.rules for value in place.rule.values):
-            self._taken.update(expr.over if isinstance(expr, Reduce) else ())  # or a sum would capture a printed name
+        for place in program.rules:  # a printed name must never be mistaken for a variable that is yet to be bound
+            summed = (name for expr in walk(place.rule.values) if isinstance(expr, Reduce) for name in expr.over)
+            self._taken.update(place.steps, place.rule.cells, summed, dict(place.rule.lookups))
         self._identifiers: dict[Hashable, str] = {}
         self.sizes = {name: variable(self.fresh(name)) for name in (*program.lengths, *program.extents)}
         self.scopes = [Scope(domains.substitute(program.facts + facts, self.sizes))]
@@ -428,6 +429,10 @@ class Printer:
             for (target, _), text in zip(rule.stores, values, strict=True):
                 self.emit(self.store(substitute(target, renaming), text, mask))
         self._live = ()
+        for scope in self.scopes:
+            stale = [key for key in scope.names if isinstance(key, Expr) and key.tables & rule.writes]
+            for key in stale:
+                del scope.names[key]
 
     def guard(self, stack: ExitStack, condition: str, mask: list[str]) -> list[str]:
         """Skip the rest of a rule where a condition is false: by entering a block, or with the masks returned."""
@@ -436,18 +441,21 @@ class Printer:
 
     # Expressions.
 
+    def settled_depth(self, tables: frozenset[Table]) -> int:
+        """The outermost scope from which these tables stay as the current rule sees them."""
+        return 0 if all(table.is_fixed for table in tables) else self._rule_depth
+
     def value(self, expr: Expr) -> str:
         if isinstance(expr, Const):
             return self.constant(_literal(expr), expr.type)
         if name := self.recall(expr):
             return name
-        is_mutable = not all(table.is_fixed for table in expr.tables)
         if isinstance(expr, Reduce | Argmax):
             self._reduce(expr.of if isinstance(expr, Argmax) else expr)
             return self.value(expr)
         args = [self.value(child) for child in expr.children]
         placed = (depth for depth, scope in enumerate(self.scopes) if any(c in scope.names for c in expr.children))
-        with self._at_depth(self._depth_of(expr.variables, max([self._rule_depth * is_mutable, *placed]))):
+        with self._at_depth(self._depth_of(expr.variables, max([self.settled_depth(expr.tables), *placed]))):
             match expr:
                 case Load():
                     text = self.load(expr)

@@ -187,6 +187,12 @@ class TritonPrinter(Printer):
         self._wait()
         self._sweeps.pop()
 
+    def settled_depth(self, tables: frozenset[Table]) -> int:
+        depth = super().settled_depth(tables)
+        return (
+            min(depth, self._sweeps[-1].depth - 1) if self._sweeps and not tables & self._sweeps[-1].writes else depth
+        )
+
     def _wait(self) -> None:
         if self._written:
             self.emit("wait_for_team(arrivals + sentence, parts)" if self._launch.shares else "tl.debug_barrier()")
