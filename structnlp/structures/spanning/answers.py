@@ -19,47 +19,57 @@ def graphs_of(recurrence: str, batch: Batch) -> Graphs:
     return Graphs(batch.scores[0], batch.lengths[0], "single_root" in recurrence.split("+"))
 
 
+def _merged(solver: Solver, graphs: Graphs, sums: bool) -> Graphs:
+    return graphs._replace(arcs=solver.merge_labels(graphs.arcs, sums)[0])
+
+
 def best(solver: Solver, graphs: Graphs) -> list[Tensor]:
     if graphs.arcs.dim() == 3:
         found = solver.best_trees(graphs, False)
         return [found.total, found.heads[..., None]]
-    found = solver.best_trees(labels.best_merged(graphs), False)
+    found = solver.best_trees(_merged(solver, graphs, False), False)
     return [found.total, labels.with_best_labels(graphs, found.heads[:, None])[:, 0]]
 
 
 def sample(solver: Solver, graphs: Graphs, count: int, seeds: Tensor) -> Tensor:
     if graphs.arcs.dim() == 3:
         return solver.sample_trees(graphs, count, seeds)[..., None]
-    return labels.with_sampled_labels(graphs, solver.sample_trees(labels.Labels(graphs).merged, count, seeds))
+    return labels.with_sampled_labels(graphs, solver.sample_trees(_merged(solver, graphs, True), count, seeds))
 
 
 def ranked(solver: Solver, graphs: Graphs, count: int) -> list[Tensor]:
     if graphs.arcs.dim() == 3:
         totals, heads = rank_trees(solver, graphs, count)
         return [totals, heads[..., None]]
-    return list(labels.with_ranked_labels(graphs, *rank_trees(solver, labels.best_merged(graphs), count)))
+    return list(labels.with_ranked_labels(graphs, *rank_trees(solver, _merged(solver, graphs, False), count)))
 
 
 def _labelled_sums(kernels: Kernels, graphs: Graphs, query: Query, direction: Tensor | None) -> Sums:
-    own, is_entropy = labels.Labels(graphs), query.kind == "entropy"
-    mean = merged_direction = None
+    """A labelled arc's marginal is the arc's times the label's chance; the rest follows by the product rule."""
+    (merged, chances), is_entropy = kernels.merge_labels(graphs.arcs, True), query.kind == "entropy"
+    assert chances is not None
+    unlabelled = graphs._replace(arcs=merged)
     if is_entropy:
-        direction = own.log_chances
+        direction = chances.clamp(min=torch.finfo(chances.dtype).tiny).log_()
     elif direction is not None:
         direction = torch.where(graphs.counts[..., None] & (graphs.arcs > -math.inf), direction, 0)
-    if direction is not None:
-        mean = own.mean(direction)
-    if query.wanted and mean is not None:
-        merged_direction = own.merged.arcs + mean if is_entropy else mean
-    total, entropy, marginals, tangents = kernels.sum_trees(
-        own.merged, is_entropy, is_entropy or bool(query.wanted), merged_direction
-    )
-    if marginals is None or direction is None or mean is None:
-        return Sums(total, None, None if marginals is None else own.divide(marginals), None)
+    else:
+        sums = kernels.sum_trees(unlabelled, False, bool(query.wanted), None)
+        return (
+            sums
+            if sums.marginals is None
+            else sums._replace(marginals=chances.mul_(sums.marginals.to(chances.dtype)[..., None]))
+        )
+
+    mean = (chances * direction).sum(-1)
+    along = (merged + mean if is_entropy else mean) if query.wanted else None
+    total, entropy, marginals, tangents = kernels.sum_trees(unlabelled, is_entropy, True, along)
+    assert marginals is not None
     if entropy is not None:
         entropy = entropy - (marginals * mean).sum((1, 2))
     if tangents is not None:
-        tangents = own.divide(tangents).addcmul_(own.divide(marginals), direction - mean[..., None])
+        slopes, levels = (each.to(chances.dtype)[..., None] for each in (marginals, tangents - marginals * mean))
+        tangents = direction.mul_(slopes).add_(levels).mul_(chances)
     return Sums(total, entropy, None, tangents)
 
 

@@ -59,7 +59,10 @@ class Best(NamedTuple):
 
 
 class Solver(Protocol):
-    """Finds single trees over unlabelled arcs. Totals are float64."""
+    """Finds single trees, once labels are merged. Totals are float64."""
+
+    def merge_labels(self, arcs: Tensor, sums: bool) -> tuple[Tensor, Tensor | None]:
+        """See `labels.merge_labels`."""
 
     def best_trees(self, graphs: Graphs, finds_gap: bool) -> Best:
         """Without ``finds_gap``, the last two fields mean nothing."""

@@ -7,6 +7,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from structnlp.structures.spanning import labels
 from structnlp.structures.spanning.graphs import Best, Graphs, Sums
 
 Algorithm = Literal["sum_trees", "best_trees", "sample_trees"]
@@ -21,6 +22,9 @@ class Kernels:
     def jobs_at_once(self, graphs: Graphs) -> int:
         """How many jobs keep the device busy."""
         raise NotImplementedError
+
+    def merge_labels(self, arcs: Tensor, sums: bool) -> tuple[Tensor, Tensor | None]:
+        return labels.merge_labels(arcs, sums)
 
     def sum_trees(self, graphs: Graphs, has_entropy: bool, has_marginals: bool, direction: Tensor | None) -> Sums:
         arcs = graphs.arcs

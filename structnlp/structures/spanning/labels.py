@@ -12,32 +12,15 @@ from structnlp.chart.batch import widest_float
 from structnlp.structures.spanning.graphs import Graphs
 
 
-class Labels:
-    """The distribution of each arc's label. ``merged`` has the arcs' logsumexp over labels."""
-
-    def __init__(self, graphs: Graphs) -> None:
-        peaks = graphs.arcs.amax(-1)
-        # At a forbidden arc and in the padding, NaN gives way to labels that are all equally likely.
-        self._shifted = (graphs.arcs - peaks[..., None]).nan_to_num_(0)
-        self._weights = self._shifted.exp()
-        self._sums = self._weights.sum(-1)
-        wide = widest_float(peaks.device)
-        self.merged = graphs._replace(arcs=peaks.to(wide) + self._sums.to(wide).log())
-
-    def divide(self, amounts: Tensor) -> Tensor:
-        """Share out an amount for each arc among its labels."""
-        return self._weights * (amounts / self._sums).to(self._weights.dtype)[..., None]
-
-    def mean(self, values: Tensor) -> Tensor:
-        return (self._weights * values).sum(-1) / self._sums
-
-    @property
-    def log_chances(self) -> Tensor:
-        return self._shifted - self._sums.log()[..., None]
-
-
-def best_merged(graphs: Graphs) -> Graphs:
-    return graphs._replace(arcs=graphs.arcs.amax(-1))
+def merge_labels(arcs: Tensor, sums: bool) -> tuple[Tensor, Tensor | None]:
+    """Each arc's best score; or with ``sums`` its logsumexp, and finite probabilities for its labels."""
+    peaks = arcs.amax(-1)
+    if not sums:
+        return peaks, None
+    # At a forbidden arc and in the padding, NaN gives way to labels that are all equally likely.
+    weights, wide = (arcs - peaks[..., None]).nan_to_num_(0).exp_(), widest_float(arcs.device)
+    totals = weights.sum(-1)
+    return peaks.to(wide) + totals.to(wide).log(), weights.div_(totals[..., None])
 
 
 def _options(graphs: Graphs, heads: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from structnlp.chart.backends import threads
 from structnlp.structures.spanning.answers import answer
-from structnlp.structures.spanning.cpu import arborescence, matrix_tree, sampling
+from structnlp.structures.spanning.cpu import arborescence, labels, matrix_tree, sampling
 from structnlp.structures.spanning.cpu.launch import launch
 from structnlp.structures.spanning.cpu.tables import row_length
 from structnlp.structures.spanning.graphs import Graphs
@@ -26,6 +26,25 @@ class NumbaKernels(Kernels):
         graphs.require_room(min(jobs, threads.available()) * room_bytes)
         shared = (arcs, graphs.lengths, size, stride, arcs.dtype == torch.float64, graphs.single_root)
         launch(getattr(home, algorithm), jobs, room_bytes, *shared, *arguments)
+
+    def merge_labels(self, arcs: Tensor, sums: bool) -> tuple[Tensor, Tensor | None]:
+        batch, size, _, count = arcs.shape
+        merged, chances = (
+            arcs.new_empty(arcs.shape[:3], dtype=torch.float64),
+            arcs.new_empty(arcs.shape) if sums else None,
+        )
+        launch(
+            labels.merge_labels,
+            batch * size,
+            0,
+            arcs.contiguous(),
+            size,
+            count,
+            arcs.dtype == torch.float64,
+            merged,
+            chances,
+        )
+        return merged, chances
 
     def jobs_at_once(self, graphs: Graphs) -> int:
         return threads.available()

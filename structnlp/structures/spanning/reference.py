@@ -10,6 +10,7 @@ from torch import Tensor
 
 from structnlp.chart.batch import widest_float
 from structnlp.structures.spanning.graphs import Best, Graphs
+from structnlp.structures.spanning.labels import merge_labels as merge_labels
 from structnlp.structures.spanning.limits import ROUNDING
 
 

@@ -3,6 +3,9 @@
 A weight is ``mantissa * 2**exponent``, so none underflows and a sum needs no logarithm. Words go from last to first,
 and each leaves behind the row and the column that it had at its turn. The reverse pass overwrites each mantissa with
 the derivative of log Z by it, and each tangent with that derivative's tangent.
+
+Elimination only raises weights. So in a *plain* sentence, where every arc starts within `_PLAIN_RANGE` of its word's
+best, whatever underflows is negligible: its exponents stay 0, and the inner loops skip them.
 """
 
 from __future__ import annotations
@@ -19,22 +22,33 @@ from structnlp.chart.backends.lanes import (
     exp2_small,
     exponent,
     fold_max,
+    fold_min,
     fold_sum,
-    gather,
     load,
     maximum,
+    minimum,
     nearest_integer,
     pointer,
     scale,
-    scatter,
     spread,
     store,
     where,
 )
-from structnlp.structures.spanning.cpu.tables import Sentence, compiled, floats, peak_of, read, sentence_at, write
+from structnlp.structures.spanning.cpu.tables import (
+    Sentence,
+    compiled,
+    copy,
+    floats,
+    is_head,
+    peak_of,
+    read,
+    sentence_at,
+    write,
+)
 from structnlp.structures.spanning.limits import LOWEST_SCORE, NO_EXPONENT, ROUNDING
 
 _LOG_2 = math.log(2)
+_PLAIN_RANGE = 150.0  # a product of four weights or their inverses still fits in float64
 
 
 class Weights(NamedTuple):
@@ -46,8 +60,8 @@ class Weights(NamedTuple):
 class Elimination(NamedTuple):
     """``entering`` holds the arcs into the word at hand, over its pivot, and ``leaving`` the arcs out of it.
 
-    Their tangents are those of their logarithms. ``flows`` holds the marginals of the paths through that word, by head
-    and by dependent, then the tangents of both.
+    Their tangents are those of their logarithms. ``flows`` holds the marginals of the paths through that word, by
+    head, and then their tangents.
     """
 
     sentence: Sentence
@@ -58,11 +72,11 @@ class Elimination(NamedTuple):
     arcs: Weights
     entering: Weights
     leaving: Weights
-    flows: tuple[Any, Any, Any, Any]
+    flows: tuple[Any, Any]
 
 
 def rows_needed(size: int) -> int:
-    return 5 * size + 10
+    return 5 * size + 8
 
 
 @compiled
@@ -75,10 +89,10 @@ def _weights_at(sentence: Sentence, room: int, row: int, rows: int) -> Weights:
 @compiled
 def elimination_in(sentence: Sentence, room: int, single_root: bool, has_tangent: bool) -> Elimination:
     size = sentence.size
-    flows = floats(sentence, room, 0), floats(sentence, room, 1), floats(sentence, room, 2), floats(sentence, room, 3)
-    entering, leaving = _weights_at(sentence, room, 4, 1), _weights_at(sentence, room, 7, 1)
-    scores, direction = floats(sentence, room, 10), floats(sentence, room, 10 + size)
-    arcs = _weights_at(sentence, room, 10 + 2 * size, size)
+    flows = floats(sentence, room, 0), floats(sentence, room, 1)
+    entering, leaving = _weights_at(sentence, room, 2, 1), _weights_at(sentence, room, 5, 1)
+    scores, direction = floats(sentence, room, 8), floats(sentence, room, 8 + size)
+    arcs = _weights_at(sentence, room, 8 + 2 * size, size)
     return Elimination(sentence, single_root, has_tangent, scores, direction, arcs, entering, leaving, flows)
 
 
@@ -96,10 +110,12 @@ def _over(numerator: Any, mantissa: Any) -> Any:
 
 
 @compiled
-def _store_factor(factor: Weights, first: int, mantissa: Any, power: Any) -> None:
-    excess = exponent(mantissa)
-    store(factor.mantissas, first, scale(mantissa, 0.0 - excess), True)
-    store(factor.exponents, first, where(mantissa > 0.0, power + excess, NO_EXPONENT), True)
+def _store_factor(factor: Weights, first: int, mantissa: Any, power: Any, is_plain: bool) -> None:
+    if not is_plain:
+        excess = exponent(mantissa)
+        mantissa, power = scale(mantissa, 0.0 - excess), where(mantissa > 0.0, power + excess, NO_EXPONENT)
+    store(factor.mantissas, first, mantissa, True)
+    store(factor.exponents, first, power, True)
 
 
 @compiled
@@ -109,112 +125,147 @@ def _in_pivot(state: Elimination, word: int, first: int) -> Any:
 
 
 @compiled
-def _factor(state: Elimination, word: int) -> tuple[float, float]:
+def _exponents(table: Any, at: int, is_plain: bool) -> Any:
+    return spread(0.0) if is_plain else load(table, at, True)
+
+
+@compiled
+def _factor(state: Elimination, word: int, is_plain: bool) -> tuple[float, float]:
     """Fill ``entering`` and ``leaving``, and return the pivot's mantissa and exponent."""
-    arcs, stride = state.arcs, state.sentence.stride
-    row, powers = word * stride, spread(NO_EXPONENT)
-    for first in range(0, word, WIDTH):
-        powers = maximum(powers, where(_in_pivot(state, word, first), load(arcs.exponents, row + first, True), -inf))
-    power, sums, tangents = fold_max(powers), spread(0.0), spread(0.0)
+    arcs, leaving, stride = state.arcs, state.leaving, state.sentence.stride
+    row, power = word * stride, 0.0
+    copy(arcs.mantissas, stride + word, stride, leaving.mantissas, 1, word - 1)
+    if state.has_tangent:
+        copy(arcs.tangents, stride + word, stride, leaving.tangents, 1, word - 1)
+    if not is_plain:
+        copy(arcs.exponents, stride + word, stride, leaving.exponents, 1, word - 1)
+        powers = spread(NO_EXPONENT)
+        for first in range(0, word, WIDTH):
+            powers = maximum(
+                powers, where(_in_pivot(state, word, first), load(arcs.exponents, row + first, True), -inf)
+            )
+        power = fold_max(powers)
+    sums, tangents = spread(0.0), spread(0.0)
     for first in range(0, word, WIDTH):
         counts = _in_pivot(state, word, first)
-        shift = where(counts, load(arcs.exponents, row + first, True) - power, 0.0)
+        shift = where(counts, _exponents(arcs.exponents, row + first, is_plain) - power, 0.0)
         sums = sums + scale(load(arcs.mantissas, row + first, counts), shift)
         if state.has_tangent:
             tangents = tangents + scale(load(arcs.tangents, row + first, counts), shift)
     pivot = fold_sum(sums)
     for first in range(0, word, WIDTH):
-        remains = count_from(first) < int32(word)
-        mantissa = load(arcs.mantissas, row + first, remains)
-        _store_factor(state.entering, first, mantissa * (1 / pivot), load(arcs.exponents, row + first, True) - power)
+        mantissa = load(arcs.mantissas, row + first, count_from(first) < int32(word))
+        powers = _exponents(arcs.exponents, row + first, is_plain) - power
+        _store_factor(state.entering, first, mantissa * (1 / pivot), powers, is_plain)
         if state.has_tangent:
             rate = _over(load(arcs.tangents, row + first, True), mantissa) - fold_sum(tangents) / pivot
             store(state.entering.tangents, first, rate, True)
-        at, remains = first * stride + word, remains & (count_from(first) > int32(0))
-        mantissa = gather(arcs.mantissas, at, stride, remains)
-        _store_factor(state.leaving, first, mantissa, gather(arcs.exponents, at, stride, remains))
-        if state.has_tangent:
-            store(state.leaving.tangents, first, _over(gather(arcs.tangents, at, stride, remains), mantissa), True)
+            store(
+                leaving.tangents,
+                first,
+                _over(load(leaving.tangents, first, True), load(leaving.mantissas, first, True)),
+                True,
+            )
+        if not is_plain:
+            _store_factor(
+                leaving, first, load(leaving.mantissas, first, True), load(leaving.exponents, first, True), is_plain
+            )
     return pivot, power
 
 
 @compiled
-def _bypass(state: Elimination, word: int) -> None:
+def _bypass(state: Elimination, word: int, is_plain: bool) -> None:
     """Add the paths through a word to the arcs among the words before it."""
     arcs, entering, leaving = state.arcs, state.entering, state.leaving
     for first in range(0, word, WIDTH):
         mantissas, exponents = load(entering.mantissas, first, True), load(entering.exponents, first, True)
+        rates = load(entering.tangents, first, True)
         for dependent in range(1, word):
             at = dependent * state.sentence.stride + first
-            old, new = load(arcs.exponents, at, True), exponents + leaving.exponents[dependent]
-            power = maximum(old, new)
-            path = scale(mantissas * leaving.mantissas[dependent], new - power)
-            store(arcs.mantissas, at, scale(load(arcs.mantissas, at, True), old - power) + path, True)
-            store(arcs.exponents, at, power, True)
+            path, kept = mantissas * leaving.mantissas[dependent], spread(1.0)
+            if not is_plain:
+                old, new = load(arcs.exponents, at, True), exponents + leaving.exponents[dependent]
+                power = maximum(old, new)
+                path, kept = scale(path, new - power), scale(kept, old - power)
+                store(arcs.exponents, at, power, True)
             if state.has_tangent:
-                rate = load(entering.tangents, first, True) + leaving.tangents[dependent]
-                store(arcs.tangents, at, scale(load(arcs.tangents, at, True), old - power) + path * rate, True)
+                rate = rates + leaving.tangents[dependent]
+                store(arcs.tangents, at, load(arcs.tangents, at, True) * kept + path * rate, True)
+            store(arcs.mantissas, at, load(arcs.mantissas, at, True) * kept + path, True)
 
 
 @compiled
-def _eliminate(state: Elimination) -> tuple[float, int]:
+def _eliminate(state: Elimination, is_plain: bool) -> tuple[float, int]:
     """Log Z, or else -inf and the word whose pivot was 0. The scores must be shifted."""
     words = state.sentence.words
     for word in range(1, words + 1):
         for first in range(0, words + 1, WIDTH):
             at = word * state.sentence.stride + first
             mantissa, power = weigh(load(state.scores, at, True))
+            if is_plain:
+                mantissa = scale(mantissa, power)
+            else:
+                store(state.arcs.exponents, at, power, True)
             store(state.arcs.mantissas, at, mantissa, True)
-            store(state.arcs.exponents, at, power, True)
             if state.has_tangent:
                 direction = where(mantissa > 0.0, load(state.direction, at, True), 0.0)
                 store(state.direction, at, direction, True)
                 store(state.arcs.tangents, at, mantissa * direction, True)
     total = 0.0
     for word in range(words, 0, -1):
-        pivot, power = _factor(state, word)
+        pivot, power = _factor(state, word, is_plain)
         if pivot == 0:
             return -inf, word
         total += math.log(pivot) + power * _LOG_2
-        _bypass(state, word)
+        _bypass(state, word, is_plain)
     return total, 0
 
 
 @compiled
-def _trace_paths(state: Elimination, word: int) -> None:
-    """Fill ``flows``. Each exponent is rounded as in `_bypass`, so the shares of a sum add up to 1 at any scale."""
+def _trace_paths(state: Elimination, word: int, is_plain: bool) -> None:
+    """Fill ``flows``, and find the derivatives by the word's column.
+
+    Each exponent is rounded as in `_bypass`, so the shares of a sum add up to 1 at any scale.
+    """
     arcs, entering, leaving = state.arcs, state.entering, state.leaving
-    by_head, by_dependent, head_tangents, dependent_tangents = state.flows
+    by_head, head_tangents = state.flows
     for first in range(0, word, WIDTH):
-        for flow in state.flows:
-            store(flow, first, 0.0, True)
+        store(by_head, first, 0.0, True)
+        store(head_tangents, first, 0.0, True)
     for dependent in range(1, word):
-        mantissa, power = leaving.mantissas[dependent], leaving.exponents[dependent]
+        row, mantissa, power = (
+            dependent * state.sentence.stride,
+            leaving.mantissas[dependent],
+            leaving.exponents[dependent],
+        )
         flows, tangents = spread(0.0), spread(0.0)
         for first in range(0, word, WIDTH):
-            at = dependent * state.sentence.stride + first
-            shift = load(entering.exponents, first, True) + power - load(arcs.exponents, at, True)
-            path = scale(load(entering.mantissas, first, True) * mantissa, shift)
-            flow = path * load(arcs.mantissas, at, True)
+            path = load(entering.mantissas, first, True) * mantissa
+            if not is_plain:
+                path = scale(
+                    path, load(entering.exponents, first, True) + power - load(arcs.exponents, row + first, True)
+                )
+            flow = path * load(arcs.mantissas, row + first, True)
             flows = flows + flow
-            store(by_head, first, load(by_head, first, True) + flow, True)
             if state.has_tangent:
                 rate = load(entering.tangents, first, True) + leaving.tangents[dependent]
-                tangent = path * load(arcs.tangents, at, True) + flow * rate
+                tangent = path * load(arcs.tangents, row + first, True) + flow * rate
                 tangents = tangents + tangent
                 store(head_tangents, first, load(head_tangents, first, True) + tangent, True)
-        by_dependent[dependent] = fold_sum(flows)
+            store(by_head, first, load(by_head, first, True) + flow, True)
+        inverse = _over(1.0, arcs.mantissas[row + word])
+        slope = arcs.mantissas[row + word] = fold_sum(flows) * inverse
         if state.has_tangent:
-            dependent_tangents[dependent] = fold_sum(tangents)
+            arcs.tangents[row + word] = (fold_sum(tangents) - slope * arcs.tangents[row + word]) * inverse
 
 
 @compiled
-def _restore(state: Elimination, word: int) -> None:
+def _restore(state: Elimination, word: int, is_plain: bool) -> None:
     """Find the derivatives by the word's row and column, from those among the words before it."""
     arcs, entering, stride = state.arcs, state.entering, state.sentence.stride
-    by_head, by_dependent, head_tangents, dependent_tangents = state.flows
-    _factor(state, word)
-    _trace_paths(state, word)
+    by_head, head_tangents = state.flows
+    _factor(state, word, is_plain)
+    _trace_paths(state, word, is_plain)
     children, tangents = spread(0.0), spread(0.0)
     for first in range(0, word, WIDTH):
         children, tangents = children + load(by_head, first, True), tangents + load(head_tangents, first, True)
@@ -224,32 +275,24 @@ def _restore(state: Elimination, word: int) -> None:
         at, remains = word * stride + first, count_from(first) < int32(word)
         counts = _in_pivot(state, word, first)
         share = scale(load(entering.mantissas, first, counts), load(entering.exponents, first, counts))
-        mantissa, flow = load(arcs.mantissas, at, remains), load(by_head, first, True)
-        marginal = flow + share * lack
+        mantissa, marginal = load(arcs.mantissas, at, remains), load(by_head, first, True) + share * lack
         slope = _over(where(marginal > share * ROUNDING, marginal, 0.0), mantissa)
         store(arcs.mantissas, at, slope, remains)
         if state.has_tangent:
             change = share * (load(entering.tangents, first, True) * lack + lack_tangent)
             change = change + load(head_tangents, first, True) - slope * load(arcs.tangents, at, True)
             store(arcs.tangents, at, _over(change, mantissa), remains)
-        at, remains = first * stride + word, remains & (count_from(first) > int32(0))
-        mantissa = gather(arcs.mantissas, at, stride, remains)
-        slope = _over(load(by_dependent, first, True), mantissa)
-        scatter(arcs.mantissas, at, stride, slope, remains)
-        if state.has_tangent:
-            change = load(dependent_tangents, first, True) - slope * gather(arcs.tangents, at, stride, remains)
-            scatter(arcs.tangents, at, stride, _over(change, mantissa), remains)
     arcs.mantissas[word * stride + word] = arcs.tangents[word * stride + word] = 0
 
 
 @compiled
-def _collect(state: Elimination, word: int) -> float:
+def _collect(state: Elimination, word: int, is_plain: bool) -> float:
     """Replace a word's scores with its marginals and its direction with their tangent; return its expected score."""
     arcs, row, sums, expected = state.arcs, word * state.sentence.stride, spread(0.0), spread(0.0)
     for at in range(row, row + state.sentence.words + 1, WIDTH):
         scores = load(state.scores, at, True)
         mantissa, power = weigh(scores)
-        share = scale(mantissa, power - load(arcs.exponents, at, True))
+        share = scale(mantissa, power - _exponents(arcs.exponents, at, is_plain))
         marginal = share * load(arcs.mantissas, at, True)
         sums, expected = sums + marginal, expected + marginal * maximum(scores, LOWEST_SCORE)
         store(state.scores, at, marginal, True)
@@ -277,23 +320,27 @@ def _trade_places(state: Elimination, word: int) -> None:
 def solve(state: Elimination, wants_marginals: bool) -> tuple[float, float]:
     """Log Z and the entropy. If there is a tree, the scores become the marginals, and the direction their tangent."""
     sentence, offset, entropy = state.sentence, 0.0, 0.0
+    lowest = spread(0.0)
     for word in range(1, sentence.words + 1):
         peak, row = peak_of(sentence, state.scores, word), word * sentence.stride
         if peak == -inf:
             return -inf, 0.0
         offset += peak
-        for at in range(row, row + sentence.words + 1, WIDTH):
-            store(state.scores, at, load(state.scores, at, True) - peak, True)
-    total, unreached = _eliminate(state)
+        for first in range(0, sentence.words + 1, WIDTH):
+            shifted = load(state.scores, row + first, True) - peak
+            store(state.scores, row + first, shifted, True)
+            lowest = minimum(lowest, where(is_head(sentence, word, first), shifted, 0.0))
+    is_plain = fold_min(lowest) > -_PLAIN_RANGE
+    total, unreached = _eliminate(state, is_plain)
     if unreached and state.single_root:  # only the root leads to that word, so it must wait for the last pivot
         _trade_places(state, unreached)
-        total, _ = _eliminate(state)
+        total, _ = _eliminate(state, is_plain)
     if wants_marginals and total > -inf:
         for word in range(1, sentence.words + 1):
-            _restore(state, word)
+            _restore(state, word, is_plain)
         entropy = total
         for word in range(1, sentence.words + 1):
-            entropy -= _collect(state, word)
+            entropy -= _collect(state, word, is_plain)
         if unreached:
             _trade_places(state, unreached)
     return offset + total if total > -inf else total, max(entropy, 0.0)

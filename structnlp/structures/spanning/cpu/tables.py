@@ -9,10 +9,8 @@ from numba import float32, float64, int32, int64, njit
 
 from structnlp.chart.backends.lanes import (
     WIDTH,
-    cast,
     count_from,
     fold_max,
-    gather,
     load,
     pointer,
     spread,
@@ -55,21 +53,46 @@ def integers(sentence: Sentence, room: int, row: int) -> Any:
 
 
 @compiled
+def _read_as(sentence: Sentence, tensor: Any, table: Any) -> None:
+    start = sentence.number * sentence.size * sentence.size
+    for word in range(1, sentence.words + 1):
+        copy(tensor, start + word, sentence.size, table, word * sentence.stride, sentence.words + 1)
+
+
+@compiled
+def copy(source: Any, start: int, step: int, target: Any, first: int, count: int) -> None:
+    """From a column to a row, one number at a time: on some processors a vector gather is several times slower."""
+    place = 0
+    while place + 1 < count:
+        one, other = source[start + place * step], source[start + (place + 1) * step]
+        target[first + place], target[first + place + 1] = one, other
+        place += 2
+    if place < count:
+        target[first + place] = source[start + place * step]
+
+
+@compiled
 def read(sentence: Sentence, tensor: int, table: Any) -> bool:
     """Copy the arcs, with -inf for those that do not count. False if one is NaN or +inf."""
-    size, worst = sentence.size, spread(0.0)
+    if sentence.is_double:
+        _read_as(sentence, pointer(tensor, float64), table)
+    else:
+        _read_as(sentence, pointer(tensor, float32), table)
+    flaws = spread(0.0)
     for word in range(1, sentence.words + 1):
         for first in range(0, sentence.words + 1, WIDTH):
-            heads, at = count_from(first), (sentence.number * size + first) * size + word
-            is_inside = heads < int32(sentence.words + 1)
-            if sentence.is_double:
-                scores = gather(pointer(tensor, float64), at, size, is_inside)
-            else:
-                scores = cast(gather(pointer(tensor, float32), at, size, is_inside), float64)
-            scores = where(is_inside, where(heads == int32(word), -inf, scores), -inf)
-            worst = where(scores < inf, worst, 1.0)
-            store(table, word * sentence.stride + first, scores, True)
-    return fold_max(worst) == 0
+            at = word * sentence.stride + first
+            scores = where(is_head(sentence, word, first), load(table, at, True), -inf)
+            flaws = where(scores < inf, flaws, 1.0)
+            store(table, at, scores, True)
+    return fold_max(flaws) == 0
+
+
+@compiled
+def is_head(sentence: Sentence, word: int, first: int) -> Any:
+    """Which positions of a vector could head the word."""
+    heads = count_from(first)
+    return (heads < int32(sentence.words + 1)) & (where(heads == int32(word), -1, heads) >= int32(0))
 
 
 @compiled
@@ -79,8 +102,7 @@ def _write_as(sentence: Sentence, table: Any, tensor: Any) -> None:
     for at in range(start, start + size * size):
         tensor[at] = 0
     for head in range(words + 1):
-        for word in range(1, words + 1):
-            tensor[start + head * size + word] = table[word * sentence.stride + head]
+        copy(table, sentence.stride + head, sentence.stride, tensor, start + head * size + 1, words)
 
 
 @compiled
