@@ -59,6 +59,8 @@ _inputs._dynamo_marked_constant = True  # type: ignore[attr-defined]
 def program_of(key: str) -> Program:
     name, *options = key.split("+")
     declare, chart = _DECLARED[name], Chart()
+    if unknown := set(options) - set(inspect.signature(declare).parameters):
+        raise RecurrenceError(f"{declare.__name__} has no option {min(unknown)!r}")
     result = declare(chart, **dict.fromkeys(options, True))
     origin = f"{declare.__code__.co_filename}:{declare.__code__.co_firstlineno}"
     return chart.finish(" ".join([declare.__name__, *options]), result, origin)

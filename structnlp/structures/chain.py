@@ -72,11 +72,11 @@ class LinearChain(LabelSequence):
     ) -> None:
         check_scores("emissions", emissions, ["B", "N", "C"])
         batch, words, tags = emissions.shape
-        check_scores("transitions", transitions, [tags, tags], [batch, max(words - 1, 0), tags, tags], like=emissions)
+        check_scores("transitions", transitions, [tags, tags], [batch, max(words - 1, 0), tags, tags])
         scores = {"emissions": emissions, "transitions": transitions}
         for name, edge in zip(_EDGES, (start, end), strict=True):
             if edge is not None:
-                check_scores(name, edge, [tags], [batch, tags], like=emissions)
+                check_scores(name, edge, [tags], [batch, tags])
                 scores[name] = edge
         super().__init__(
             _variant(scores), scores, lengths, words, [words], backend=backend, validate_args=validate_args

@@ -142,7 +142,7 @@ class DependencyTree(_HeadedTree):
             self._algorithms = SpanningInference
         for name, triples in zip(_SECOND_ORDER, (siblings, grandparents), strict=True):
             if triples is not None:
-                check_scores(name, triples, [*arcs.shape[:3], arcs.shape[1]], like=arcs)
+                check_scores(name, triples, [*arcs.shape[:3], arcs.shape[1]])
                 scores[name] = triples
         super().__init__(self._variant(scores), scores, lengths, backend=backend, validate_args=validate_args)
 
@@ -201,7 +201,7 @@ class ValenceTree(_HeadedTree):
         validate_args: bool | None = None,
     ) -> None:
         self._check_arcs(arcs, [])
-        check_scores("decisions", decisions, [arcs.shape[0], arcs.shape[1] - 1, 2, 2, 2], like=arcs)
+        check_scores("decisions", decisions, [arcs.shape[0], arcs.shape[1] - 1, 2, 2, 2])
         super().__init__(
             valence, {"arcs": arcs, "decisions": decisions}, lengths, backend=backend, validate_args=validate_args
         )

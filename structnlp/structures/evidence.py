@@ -11,26 +11,33 @@ from torch import Tensor
 from structnlp.chart.batch import widest_float
 from structnlp.structures.parts import Parts, add_up, count_parts
 from structnlp.structures.scored import Scored
-from structnlp.structures.validation import as_integers, check_broadcasts, check_shape
+from structnlp.structures.validation import as_integers, check_broadcasts, check_shape, checked
 
 
 class Evidence(Scored):
     def is_valid(self, structures: Tensor) -> Tensor:
-        """Which of the structures ``[..., B]`` exist. By default, those that the chart rebuilds from their parts."""
+        """Which of the structures ``[..., B]`` exist. By default, those whose parts the chart can all take at once."""
         leading = structures.shape[: structures.dim() - len(self.event_shape)]
-        many = self._repeated(math.prod(leading[:-1]))
-        flat = structures.reshape(math.prod(leading), *self.event_shape)
         name = self.identifying_part or self._main
-        many = many.by_part(name)
-        taken = count_parts(many.to_parts(flat)[name], many.scores[name].shape, many.dtype)
+        many = self._repeated(math.prod(leading[:-1])).by_part(name)
+        parts = many.to_parts(structures.reshape(math.prod(leading), *self.event_shape))[name]
+        counts = count_parts(parts, many.scores[name].shape, many.dtype)
         level = {other: torch.zeros_like(scores) for other, scores in many.scores.items()}
-        best, choices = many.with_scores(**level | {name: torch.where(taken > 0, 0.0, -math.inf)})._best(name)
-        rebuilt = many.from_choices(choices)
-        is_same = (rebuilt == flat).unsqueeze(-1).flatten(1).all(1)
-        return (is_same & best.isfinite()).view(leading)
+        most = many.with_scores(**level | {name: torch.where(counts > 0, 1.0, -math.inf)})._inference.best(())[0]
+        is_valid = most == counts.unsqueeze(-1).flatten(1).sum(1)
+        for index, size in zip(parts.at, counts.shape[1:], strict=True):
+            is_valid = is_valid & ~(((index < 0) | (index >= size)) & parts.taken).any(-1)
+        return is_valid.view(leading)
 
     def check(self, structures: Tensor) -> Tensor:
-        """Raise for an entry that is out of range, and return the structures."""
+        """Raise for an entry that is out of range, and return the structures. By default, by their parts' indices."""
+        name = self.identifying_part or self._main
+        detailed = self.by_part(name)
+        at, taken = detailed.to_parts(structures)[name]
+        for axis, (index, size) in enumerate(zip(at, detailed.scores[name].shape[1:], strict=True)):
+            is_wrong, label = ((index < -1) | (index >= size)) & taken, f"the index into axis {axis + 1} of {name} for "
+            seen = checked(index, is_wrong, label + "part ", "-1 or an index below {}", size)
+            structures = torch.where((seen == index).all(), structures, -1)  # keeps the check in a compiled graph
         return structures
 
     def check_partial(self, partial: Tensor) -> Tensor:
@@ -43,12 +50,10 @@ class Evidence(Scored):
         key = self._key(self._main)
         allowed = torch.ones(shape, dtype=torch.bool, device=self.device)
         for axis in [axis for axis in range(len(at)) if axis not in key]:
-            known = Parts(tuple([at[own] for own in sorted([*key, axis])]), taken & (at[axis] >= 0))
-            own_shape = [size if own - 1 in (-1, axis, *key) else 1 for own, size in enumerate(shape)]
-            marks = count_parts(
-                known, [size for own, size in enumerate(shape) if own - 1 in (-1, axis, *key)], self.dtype
-            )
-            marks = marks.view(own_shape) > 0
+            kept = sorted([*key, axis])
+            known = Parts(tuple([at[own] for own in kept]), taken & (at[axis] >= 0))
+            marks = count_parts(known, [shape[0], *[shape[own + 1] for own in kept]], self.dtype) > 0
+            marks = marks.view(shape[0], *[shape[own + 1] if own in kept else 1 for own in range(len(at))])
             allowed = allowed & (marks | ~marks.any(axis + 1, keepdim=True))
         return {self._main: allowed}
 

@@ -96,13 +96,13 @@ class PCFG(Structure):
     ) -> None:
         check_scores("terminals", terminals, ["B", "N", "T"])
         batch, words, tags = terminals.shape
-        check_scores("root", root, ["S"], [batch, "S"], like=terminals)
+        check_scores("root", root, ["S"], [batch, "S"])
         self.nonterminals, self.symbols = root.shape[-1], root.shape[-1] + tags
         grammar = [self.nonterminals, self.symbols, self.symbols]
-        check_scores("rules", rules, grammar, [batch, *grammar], like=terminals)
+        check_scores("rules", rules, grammar, [batch, *grammar])
         scores = {"terminals": terminals, "rules": rules, "root": root}
         if spans is not None:
-            check_scores("spans", spans, [batch, words, words, self.symbols], like=terminals)
+            check_scores("spans", spans, [batch, words, words, self.symbols])
             scores["spans"] = spans
         variant = inside(has_spans=spans is not None)
         super().__init__(variant, scores, lengths, words, [words, words], backend=backend, validate_args=validate_args)

@@ -13,7 +13,7 @@ from torch.distributions import Distribution, constraints
 from structnlp.chart import Recurrence
 from structnlp.chart.inference import Inference, choose_backend
 from structnlp.structures.parts import Parts
-from structnlp.structures.validation import as_lengths
+from structnlp.structures.validation import as_lengths, check_floats
 
 Lengths = Tensor | Sequence[int] | None
 
@@ -42,10 +42,13 @@ class Scored(Distribution):
         self.recurrence, self.scores, self.words = recurrence, dict(scores), words
         self._main = next(iter(scores))
         first = scores[self._main]
+        for name, each in scores.items():  # a kernel takes only their addresses
+            check_floats(name, each, first)
         self._batch_shape, self._event_shape = first.shape[:1], torch.Size(event_shape)
         # Not torch's global default, which the first torch.compile in a process switches off.
         self._validate_args = validate_args is None or validate_args
-        self.backend, self.device = choose_backend(backend, first.device), first.device
+        self.device = first.device
+        self.backend = choose_backend(backend, self.device)
         given = {"lengths": (lengths, words), **(other_lengths or {})}
         self._longest = [longest for _, longest in given.values()]
         self._lengths = [

@@ -62,7 +62,7 @@ class SemiMarkov(Structure):
         check_scores("segments", segments, ["B", "N", "K", "C"])
         batch, words, self.widths, self.labels = segments.shape
         square = [self.labels, self.labels]
-        check_scores("transitions", transitions, square, [batch, *square], like=segments)
+        check_scores("transitions", transitions, square, [batch, *square])
         scores = {"segments": segments, "transitions": transitions}
         super().__init__(semi_markov, scores, lengths, words, [words, 2], backend=backend, validate_args=validate_args)
 

@@ -81,7 +81,9 @@ class Sums(Scored):
         if type(other) is not type(self) or other.options != self.options:
             got = f"{type(other).__name__} with {other.options}" if isinstance(other, Sums) else type(other).__name__
             raise ValueError(f"the other distribution is a {got}, expected a {type(self).__name__} with {self.options}")
-        check_shape(f"the other distribution's {self._main}", other.scores[self._main], self.scores[self._main].shape)
+        for name in [name for name in self.scores if name in other.scores]:
+            shape = self.by_part(name).scores[name].shape
+            check_shape(f"the other distribution's {name}", other.by_part(name).scores[name], shape)
         if not self._validate_args:
             return other
         same = other.with_scores()

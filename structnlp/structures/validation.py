@@ -13,22 +13,26 @@ _COUNTS = ("C", "K", "L", "S", "T")  # axes that cannot be empty
 
 def check_scores(name: str, scores: Tensor, *shapes: Sequence[int | str], like: Tensor | None = None) -> None:
     """``scores`` must have one of the shapes, in which a string stands for any size."""
+    check_floats(name, scores, like)
+    check_shape(name, scores, *shapes)
+    if 0 not in scores.shape:
+        return
+    for shape in [shape for shape in shapes if len(shape) == scores.dim()]:
+        sizes = [
+            size for axis, size in zip(shape, scores.shape, strict=True) if isinstance(axis, str) and axis in _COUNTS
+        ]
+        if 0 in sizes:
+            raise ValueError(
+                f"{name} has shape {list(scores.shape)}, expected {_show(shape)} with no empty axis of labels"
+            )
+
+
+def check_floats(name: str, scores: Tensor, like: Tensor | None) -> None:
     if not isinstance(scores, Tensor) or not scores.is_floating_point():
         got = f"dtype {scores.dtype}" if isinstance(scores, Tensor) else f"type {type(scores).__name__}"
         raise ValueError(f"{name} has {got}, expected a floating-point tensor")
     if like is not None and scores.device != like.device:
         raise ValueError(f"{name} is on {scores.device}, expected {like.device} like the other scores")
-    check_shape(name, scores, *shapes)
-    for shape in shapes:
-        if len(shape) == scores.dim() and any(
-            [
-                isinstance(axis, str) and axis in _COUNTS and size == 0
-                for axis, size in zip(shape, scores.shape, strict=True)
-            ]
-        ):
-            raise ValueError(
-                f"{name} has shape {list(scores.shape)}, expected {_show(shape)} with no empty axis of labels"
-            )
 
 
 def check_shape(name: str, tensor: Tensor, *shapes: Sequence[int | str]) -> None:

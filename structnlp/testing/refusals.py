@@ -41,6 +41,9 @@ def wrong_arguments(subject: Subject) -> None:
             case.build(**{name: scores[..., None, None, None]}).log_partition.cpu()
         with raises(f"{name} has dtype torch.int64, expected a floating-point"):
             case.build(**{name: scores.long()})
+    unchecked = case.build(lengths=torch.tensor([2**40, -5], device=subject.device), validate_args=False)
+    clamped = case.build(lengths=[longest, 0])
+    subject.assert_close(unchecked.log_partition, clamped.log_partition, "unchecked lengths against clamped ones")
     with raises("backend is 'abacus', expected"):
         case.build(backend="abacus")
 
@@ -72,7 +75,7 @@ def wrong_arguments(subject: Subject) -> None:
     with raises("temperature is 0, expected"):
         distribution.relaxed_sample(0)
     with raises("other distribution's lengths"):
-        distribution.cross_entropy(case.build(lengths=[longest, 0]))
+        distribution.cross_entropy(clamped)
 
 
 def too_large(subject: Subject) -> None:

@@ -54,7 +54,7 @@ CHECKS: dict[str, Callable[[Subject], None]] = {
         compiled.third_derivative,
     )
 }
-_NEED_NO_CHART = ("non_structures", "wrong_arguments", "too_large")
+_NEED_NO_CHART = ("non_structures", "too_large")
 _COMPARE_WITH_TORCH = ("ties",)
 
 

@@ -169,7 +169,8 @@ class Parses(Enumerator):
 
 
 class Paths(Enumerator):
-    words, columns = 3, 4
+    def __init__(self, columns=4):
+        self.words, self.columns = 3, columns
 
     def shapes(self, words):
         return {"moves": (words + 1, self.columns + 1, 3)}

@@ -1,0 +1,181 @@
+"""Each construct of the notation on each back end, against the same function run as plain Python."""
+
+import math
+from functools import cache
+from itertools import product
+
+import pytest
+import torch
+from plain_chart import PlainChart
+
+from structnlp.chart import recurrence
+from structnlp.chart.inference import BACKENDS, Inference
+from structnlp.testing.compiled import back_ends_used
+
+
+def lattice(chart):
+    """Nested sweeps, two lengths, conditions, rules without cells, a layout and a score without axes."""
+    n, m = chart.length("n"), chart.length("m")
+    moves, toll = chart.scores("moves", n + 1, m + 1, 2, key=(0, 1)), chart.scores("toll")
+    path = chart.table("path", m + 1, n + 1, layout=lambda i, j: (j, i))
+    for i in chart.steps("i", n + 1):
+        for j in chart.steps("j", m + 1):
+            with chart.when(i + j <= 0):
+                path[i, j] = chart.one
+            with chart.when(i + j >= 1):
+                down = (path[i - 1, j] * moves[i, j, 0]).where(i >= 1)
+                path[i, j] = down + (path[i, j - 1] * moves[i, j, 1]).where(j >= 1) + chart.zero
+    return path[n, m] * toll[()]
+
+
+def strided(chart):
+    """Indices that run backwards or in steps of two, and a sum whose two ends move."""
+    n = chart.length("n")
+    halves, jumps = chart.scores("halves", 2 * n), chart.scores("jumps", n + 1, n + 1)
+    suffix = chart.table("suffix", n + 1)
+    suffix[n] = chart.one
+    for t in chart.steps("t", n):
+        here = n - 1 - t
+        far = chart.sum((suffix[k] * jumps[k, here]).where(k <= n) for k in chart.each("k", here + 2, here + 5))
+        suffix[here] = suffix[here + 1] * (halves[2 * here] + halves[2 * here + 1]) + far
+    return suffix[0]
+
+
+def ternary(chart):
+    """Spans, sums over two positions and over two labels, products of three, and a sum inside a sum."""
+    n, labels = chart.length("n"), chart.size("labels")
+    spans, pairs = chart.scores("spans", n, n, labels, key=(0, 1)), chart.scores("pairs", labels, labels)
+    tree = chart.span_table("tree", n)
+    for i in chart.each("i", n):
+        tree[i, i] = spans[i, i, 0]
+    for i, j in chart.spans(n):
+        three = chart.sum(
+            tree[i, k] * tree[k + 1, r] * tree[r + 1, j]
+            for k in chart.each("k", i, j)
+            for r in chart.each("r", k + 1, j)
+        )
+        two = chart.sum(
+            spans[i, j, a] * chart.sum(pairs[a, b] for b in chart.each("b", a + 1)) for a in chart.each("a", labels)
+        )
+        tree[i, j] = three * spans[i, j, labels - 1] + two * tree[i + 1, j] * tree[i, i]
+    return tree[0, n - 1]
+
+
+def trigrams(chart):
+    """Matrix products over blocks with two axes of labels."""
+    n, labels = chart.length("n"), chart.size("labels")
+    words, triples = chart.scores("words", n, labels, key=0), chart.scores("triples", labels, labels, labels)
+    prefix = chart.table("prefix", n, labels, labels)
+    for b in chart.each("b", labels):
+        for c in chart.each("c", labels):
+            prefix[0, b, c] = triples[0, b, c] * words[0, c]
+    for t in chart.steps("t", 1, n):
+        for b in chart.each("b", labels):
+            for c in chart.each("c", labels):
+                before = chart.sum(prefix[t - 1, a, b] * triples[a, b, c] for a in chart.each("a", labels))
+                prefix[t, b, c] = before * words[t, c]
+    return chart.sum(prefix[n - 1, b, c] for b in chart.each("b", labels) for c in chart.each("c", labels))
+
+
+SENTENCES = {  # the first is the longest
+    lattice: [{"n": 2, "m": 3}, {"n": 0, "m": 2}],
+    strided: [{"n": 5}, {"n": 1}],
+    ternary: [{"n": 4, "labels": 2}, {"n": 2, "labels": 2}],
+    trigrams: [{"n": 3, "labels": 3}, {"n": 1, "labels": 3}],
+}
+declared = cache(recurrence)
+
+
+class Problem:
+    """The first scores have a batch axis, and the others are shared."""
+
+    def __init__(self, declare, backend, dtype, device):
+        torch.manual_seed(0)
+        sentences, compiled = SENTENCES[declare], declared(declare)
+        charts = [PlainChart(**numbers) for numbers in sentences]
+        self.derivations = [declare(chart).found for chart in charts]
+        self.main, self.dtype = next(iter(charts[0].shapes)), getattr(torch, dtype)
+        shapes = charts[0].shapes | {self.main: (len(charts), *charts[0].shapes[self.main])}
+        self.scores = {name: torch.randn(shape, dtype=self.dtype, requires_grad=True) for name, shape in shapes.items()}
+        lengths = [torch.tensor([each[name] for each in sentences], device=device) for name in compiled.program.lengths]
+        on_device = {name: each.to(device) for name, each in self.scores.items()}
+        self.inference = Inference(compiled, on_device, lengths, len(charts), backend)
+
+    def totals(self):
+        """For each sentence, the score of each derivation."""
+
+        def score(sentence, name, at):
+            return self.scores[name][(sentence, *at) if name == self.main else at].double()
+
+        return [
+            torch.stack([sum(score(sentence, *part) for part in parts) for parts in found])
+            for sentence, found in enumerate(self.derivations)
+        ]
+
+    def parts(self, choices):
+        """The entries of the first scores that choices ``[*keys, other axes]`` stand for. Keys come first here."""
+        rank = self.scores[self.main].dim() - 1
+        return {(*key, *choices[*key].tolist())[:rank] for key in (choices[..., 0] >= 0).nonzero().tolist()}
+
+    def listed_parts(self, sentence):
+        return [{at for name, at in parts if name == self.main} for parts in self.derivations[sentence]]
+
+    def assert_close(self, got, expected):
+        tolerance = 1e-4 if self.dtype == torch.float32 else 1e-9
+        torch.testing.assert_close(got.cpu().double(), expected.double(), atol=tolerance, rtol=0)
+        if got.requires_grad:
+            upstream, leaves = torch.randn(got.shape).double(), list(self.scores.values())
+            found, wanted = (torch.autograd.grad(each, leaves, upstream.to(each)) for each in (got, expected))
+            torch.testing.assert_close(found, wanted, atol=tolerance, rtol=0)
+
+
+def log_partition(problem):
+    expected = torch.stack([totals.logsumexp(0) for totals in problem.totals()])
+    problem.assert_close(problem.inference.log_partition(problem.dtype), expected)
+
+
+def entropy(problem):
+    expected = torch.stack([torch.distributions.Categorical(logits=totals).entropy() for totals in problem.totals()])
+    problem.assert_close(problem.inference.entropy(), expected)
+
+
+def best(problem):
+    scores, choices = problem.inference.best((problem.main,))
+    for sentence, totals in enumerate(problem.totals()):
+        problem.assert_close(scores[sentence], totals.max().detach())
+        assert problem.parts(choices[sentence]) == problem.listed_parts(sentence)[totals.argmax()]
+
+
+def ranked(problem):
+    scores, choices = problem.inference.ranked(3, (problem.main,))
+    for sentence, totals in enumerate(problem.totals()):
+        expected = torch.cat([totals.detach(), torch.full((3,), -math.inf)]).topk(3)
+        problem.assert_close(scores[sentence], expected.values)
+        listed = problem.listed_parts(sentence) + [set()] * 3
+        assert [problem.parts(each) for each in choices[sentence]] == [listed[place] for place in expected.indices]
+
+
+def sample(problem):
+    (choices,) = problem.inference.sample(3, (problem.main,))
+    for sentence, drawn in enumerate(choices):
+        assert all(problem.parts(each) in problem.listed_parts(sentence) for each in drawn)
+
+
+def cases():
+    """Types change how sums are held, so log Z runs in both. Each other transform meets two of the recurrences."""
+    others = {entropy: (lattice, strided), ranked: (strided, ternary), sample: (lattice, ternary)}
+    queries = (log_partition, best, *others)
+    for declare, query, backend, dtype in product(SENTENCES, queries, BACKENDS, ("float32", "float64")):
+        is_cheap = backend == "torch" or (backend == "triton" and torch.cuda.is_available())
+        is_chosen = query is log_partition or (dtype == "float32" and declare in others.get(query, SENTENCES))
+        name = f"{declare.__name__}-{query.__name__}-{backend}-{dtype}"
+        yield pytest.param(
+            declare, query, backend, dtype, id=name, marks=() if is_cheap or is_chosen else pytest.mark.full
+        )
+
+
+@pytest.mark.parametrize(("declare", "query", "backend", "dtype"), list(cases()))
+def test_construct(declare, query, backend, dtype, device):
+    with back_ends_used() as used:
+        query(Problem(declare, backend, dtype, device))
+    assert used == {backend}

@@ -1,0 +1,31 @@
+"""Each structure in its usual form, and with other options, beside its enumerator."""
+
+from enumerators import Chains, Constituents, Dependencies, Parses, Paths, Segmentations, Spellings, Valences
+
+import structnlp as sn
+
+BOTH = ("siblings", "grandparents")
+STRUCTURES = {
+    "chain": (sn.LinearChain, Chains()),
+    "tree": (sn.DependencyTree, Dependencies()),
+    "semi_markov": (sn.SemiMarkov, Segmentations()),
+    "second_order": (sn.DependencyTree, Dependencies(second_order=BOTH)),
+    "spanning": (sn.DependencyTree, Dependencies(projective=False)),
+    "valence": (sn.ValenceTree, Valences()),
+    "constituency": (sn.ConstituencyTree, Constituents()),
+    "pcfg": (sn.PCFG, Parses()),
+    "alignment": (sn.MonotoneAlignment, Paths()),
+    "ctc": (sn.CTC, Spellings()),
+}
+OPTIONS = {
+    "chain_edges": (sn.LinearChain, Chains(edges=("start", "end"))),
+    "chain_by_position": (sn.LinearChain, Chains(by_position=True, edges=("end",))),
+    "semi_markov_batched": (sn.SemiMarkov, Segmentations(widths=2, labels=3, shared=False)),
+    "tree_labelled_many_roots": (sn.DependencyTree, Dependencies(labels=2, single_root=False)),
+    "siblings_many_roots": (sn.DependencyTree, Dependencies(second_order=BOTH[:1], single_root=False)),
+    "grandparents_labelled": (sn.DependencyTree, Dependencies(labels=2, second_order=BOTH[1:], single_root=False)),
+    "spanning_labelled_many_roots": (sn.DependencyTree, Dependencies(2, projective=False, single_root=False)),
+    "pcfg_batched_spans": (sn.PCFG, Parses(2, 1, has_spans=True, shared=False, words=5)),
+    "ctc_last_blank": (sn.CTC, Spellings(blank=3)),
+}
+EVERYTHING = STRUCTURES | OPTIONS

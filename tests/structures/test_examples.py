@@ -1,0 +1,63 @@
+"""The examples in docstrings and in the docs run."""
+
+import doctest
+import importlib
+import re
+from functools import cache
+from pathlib import Path
+
+import pytest
+import torch
+
+import structnlp as sn
+
+ROOT = Path(__file__).parents[2]
+MODULES = [path.stem for path in sorted((ROOT / "structnlp/structures").glob("*.py")) if ">>>" in path.read_text()]
+
+
+@pytest.fixture(autouse=True)
+def _without_compiling(monkeypatch, request):
+    if not request.config.getoption("--full"):
+        monkeypatch.setenv("STRUCTNLP_BACKEND", "torch")
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_docstrings(name):
+    failed, tried = doctest.testmod(
+        importlib.import_module(f"structnlp.structures.{name}"), extraglobs={"torch": torch}
+    )
+    assert tried and not failed
+
+
+@cache
+def run_page(name):
+    """Runs a page's Python blocks as one script, and returns its variables."""
+    variables = {"__name__": name}
+    blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs" / f"{name}.md").read_text(), re.DOTALL | re.MULTILINE)
+    for number, block in enumerate(blocks, 1):
+        exec(compile(block, f"docs/{name}.md, block {number}", "exec"), variables)
+    return variables
+
+
+def test_the_page_on_structures():
+    assert isinstance(run_page("structures")["trees"], sn.DependencyTree)
+
+
+@pytest.mark.parametrize(
+    ("backend", "checks"),
+    [
+        ("numba", ["log_partition", "argmax", "score", "sample", "topk", "entropy", "second_derivatives"]),
+        ("triton", ["log_partition", "argmax"]),
+        pytest.param("numba", sn.testing.CHECKS, marks=pytest.mark.full),
+    ],
+)
+def test_the_structure_on_the_page_on_recurrences(backend, checks, device):
+    page = run_page("recurrences")  # which itself runs the whole suite on the torch back end
+    sn.testing.check_structure(
+        page["Brackets"],
+        page["AllBrackets"](),
+        backends=[backend],
+        dtypes=[torch.float32],
+        device=device,
+        checks=checks,
+    )
