@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from structnlp import chart as chart
+    from structnlp import interop as interop
     from structnlp import nn as nn
     from structnlp import testing as testing
     from structnlp.structures.alignment import MonotoneAlignment as MonotoneAlignment
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from structnlp.structures.structure import Structure as Structure
     from structnlp.tasks.storage import load as load
 
-_MODULES = ("chart", "nn", "testing")
+_MODULES = ("chart", "interop", "nn", "testing")
 _HOMES = {
     "DependencyTree": "structures.dependency",
     "LinearChain": "structures.chain",

@@ -15,7 +15,7 @@ LAYERS = [
     {"__main__", "__init__"},
     {"cli"},
     {"tasks"},
-    {"learners"},
+    {"learners", "interop"},
     {"nn", "data", "testing"},
     {"structures"},
     {"chart"},

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from structnlp.nn.padding import length_mask
+from structnlp.nn.kept_positions import KeptPositions, check_reduction
 from structnlp.schemes import allows_end, allows_start, allows_transition
 from structnlp.structures.chain import LinearChain
 
 SKIPPED = -100
-_REDUCTIONS = ("mean", "token_mean", "sum", "none")
 
 
 class CRF(nn.Module):
@@ -79,20 +78,14 @@ class CRF(nn.Module):
 
         ``reduction`` is ``mean`` over sentences, ``token_mean`` over the positions not skipped, ``sum`` or ``none``.
         """
-        if reduction not in _REDUCTIONS:
-            raise ValueError(f"reduction is {reduction!r}; expected one of {', '.join(_REDUCTIONS)}")
+        check_reduction(reduction)
         if tags.is_floating_point():
             raise ValueError(f"tags is {tags.dtype}; expected integers")
         kept = self._kept(emissions, mask, tags)
         gold = kept.gather(tags.long()).masked_fill(~kept.in_front, -1)
         if self.validate_args:
             self._check_gold(gold, kept)
-        losses = -self._chain(emissions, kept).log_prob(gold)
-        if reduction == "mean":
-            return losses.sum() / max(len(losses), 1)
-        if reduction == "token_mean":
-            return losses.sum() / kept.lengths.sum().clamp(min=1)
-        return losses.sum() if reduction == "sum" else losses
+        return kept.reduce(-self._chain(emissions, kept).log_prob(gold), reduction)
 
     def decode(self, emissions: Tensor, mask: Tensor | None = None) -> Tensor:
         """The best ``tags[B,N]`` at the input's positions, with -100 at the skipped ones."""
@@ -104,7 +97,7 @@ class CRF(nn.Module):
         kept = self._kept(emissions, mask)
         return kept.scatter(self._chain(emissions, kept).marginals, 0)
 
-    def _kept(self, emissions: Tensor, mask: Tensor | None, tags: Tensor | None = None) -> "_KeptPositions":
+    def _kept(self, emissions: Tensor, mask: Tensor | None, tags: Tensor | None = None) -> KeptPositions:
         if emissions.dim() != 3 or emissions.shape[2] != len(self.labels):
             raise ValueError(f"emissions has shape {list(emissions.shape)}; expected [B, N, {len(self.labels)}]")
         shape = emissions.shape[:2]
@@ -112,9 +105,9 @@ class CRF(nn.Module):
             if given is not None and given.shape != shape:
                 raise ValueError(f"{name} has shape {list(given.shape)}; expected {list(shape)}, as emissions")
         keep = emissions.new_ones(shape, dtype=torch.bool) if mask is None else mask.bool()
-        return _KeptPositions(keep if tags is None else keep & (tags.long() != SKIPPED))
+        return KeptPositions(keep if tags is None else keep & (tags.long() != SKIPPED))
 
-    def _chain(self, emissions: Tensor, kept: "_KeptPositions") -> LinearChain:
+    def _chain(self, emissions: Tensor, kept: KeptPositions) -> LinearChain:
         return LinearChain(
             kept.gather(emissions),
             self.transitions.masked_fill(~self.allowed, -torch.inf),
@@ -124,7 +117,7 @@ class CRF(nn.Module):
             validate_args=False,  # the lengths come from a mask, and `loss` has its own check of the tags
         )
 
-    def _check_gold(self, gold: Tensor, kept: "_KeptPositions") -> None:
+    def _check_gold(self, gold: Tensor, kept: KeptPositions) -> None:
         tags = gold.clamp(0, len(self.labels) - 1)
         place = torch.arange(gold.shape[1], device=gold.device)
         out_of_range = tags != gold
@@ -145,26 +138,6 @@ class CRF(nn.Module):
         else:
             action = "start a sentence" if bad_start[sentence, word] else "end a sentence"
         raise ValueError(f"{where} is {self.labels[tags[sentence, word]]}, which may not {action} in {self!r}")
-
-
-class _KeptPositions:
-    """Moves the positions of a mask to the front of each sentence and back, without waiting for the device."""
-
-    def __init__(self, mask: Tensor) -> None:
-        self.mask = mask
-        self.lengths = mask.sum(dim=1)
-        self.order = (~mask).argsort(dim=1, stable=True)
-        self.in_front = length_mask(self.lengths, mask.shape[1])
-
-    def gather(self, values: Tensor) -> Tensor:
-        return values.gather(1, _spread(self.order, values))
-
-    def scatter(self, values: Tensor, fill: int) -> Tensor:
-        return values.scatter(1, _spread(self.order, values), values).masked_fill(_spread(~self.mask, values), fill)
-
-
-def _spread(positions: Tensor, values: Tensor) -> Tensor:
-    return positions if values.dim() == 2 else positions[..., None].expand_as(values)
 
 
 def _allowed_by(scheme: str | None, labels: list[str]) -> tuple[Tensor, Tensor, Tensor]:
