@@ -83,7 +83,9 @@ def plan(options: argparse.Namespace) -> dict[Case, list[Job]]:
 def measure(options: argparse.Namespace, peers: dict[str, ModuleType]) -> Iterator[tuple[Case, Job, list[Measurement]]]:
     modules = {name: contenders.load(name) for name in (contenders.OURS, contenders.FLOOR)} | peers
     if options.jax_cache and "synjax" in peers:
-        peers["synjax"].keep_programs_in(options.jax_cache)
+        from benchmarking.contenders.jax_programs import keep_programs_in
+
+        keep_programs_in(options.jax_cache)
     # The solver libraries take long to start, which would make the first peer that calls them look slow.
     identities = torch.eye(40, device=options.device).repeat(20, 1, 1)
     (identities @ identities.inverse()).logdet()

@@ -20,6 +20,7 @@ from torch import Tensor
 
 from benchmarking.cases import COUNT, DECODING_JOBS, Case, Job, Kind
 from benchmarking.contenders.entry import Entry
+from benchmarking.contenders.jax_programs import start_compiling
 from benchmarking.contenders.layout import Arrangement, Layout, grammar_for_each_sentence, segment_edges, unchanged
 from benchmarking.problem import Problem
 
@@ -38,11 +39,7 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "parallel scan": {**_NO_CHECKPOINTS, "linear_chain_crf_forward_algorithm": "parallel"},
 }
 _MOST_SCANNED_TERMS = 2**30  # the scan has C³ terms a word; past this it is not worth compiling
-
-
-def keep_programs_in(folder: Path) -> None:
-    jax.config.update("jax_compilation_cache_dir", str(folder))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+_SOURCE = f"{synjax.__version__} {COUNT} {Path(__file__).read_text()}"  # a change retires the saved programs
 
 
 def entries(problem: Problem, jobs: Sequence[Job]) -> list[Entry]:
@@ -58,9 +55,11 @@ def entries(problem: Problem, jobs: Sequence[Job]) -> list[Entry]:
     with ThreadPoolExecutor() as compilers:  # tracing reads the global settings, but compiling can overlap
         for job in jobs:
             for variant in _variants(case, job):
+                # Spanning trees call back into Python, so their traces cannot be saved.
+                name = None if case.structure == "non-projective" else f"{case} {job} {variant} {_SOURCE}"
                 with synjax.config_context(**_SETTINGS.get(variant, {})):
-                    traced = jax.jit(partial(_compute, case, job, variant)).lower(*inputs)
-                programs[job, variant] = compilers.submit(traced.compile)
+                    function = partial(_compute, case, job, variant)
+                    programs[job, variant] = start_compiling(compilers, function, inputs, name)
     return [_entry(layout, job, variant, program, inputs) for (job, variant), program in programs.items()]
 
 
@@ -117,7 +116,7 @@ def _entry(layout: Layout, job: Job, variant: str, compiling: Future[Any], input
     if compiling.exception():  # reported as this entry's failure when it is run
         return Entry(job, run, answer, variant=variant)
     memory = compiling.result().memory_analysis()
-    peak = memory.temp_size_in_bytes + memory.output_size_in_bytes
+    peak = memory.temp_size_in_bytes + memory.output_size_in_bytes if memory else 0
     is_spanning = case.structure == "non-projective"
     if is_spanning and (job == "argmax" or variant == "Wilson"):
         run()  # these call back into numba, which compiles on first use
