@@ -96,14 +96,14 @@ def _reference(
     totals = torch.where(slots == 0, 0, -math.inf).to(wide).expand(batch, width)
     sequences, is_spoilt = lengths.new_full((batch, width, words), -1), torch.zeros_like(lengths, dtype=torch.bool)
     for word in range(words):
-        previous, is_inside = sequences[:, :, word - 1], (word < lengths)[:, None]
+        previous, is_inside = sequences[:, :, word - 1], (lengths > word)[:, None]
         if word == 0:
             moves = start[:, None]
         else:
             moves = (
                 transitions[sentences[:, None], word - 1, previous] if transitions.dim() == 4 else transitions[previous]
             )
-        own = emissions[:, word].to(wide) + torch.where((word == lengths - 1)[:, None], end, 0)
+        own = emissions[:, word].to(wide) + torch.where((lengths == word + 1)[:, None], end, 0)
         candidates = torch.where(totals[..., None] > -math.inf, totals[..., None] + moves + own[:, None], -math.inf)
         is_spoilt |= (~(candidates < math.inf).flatten(1) & is_inside).any(1)
         if merge:

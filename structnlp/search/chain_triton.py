@@ -1,6 +1,5 @@
 """The GPU kernel of `chain_beam_search`: one launch, with one program for each sentence."""
 
-# mypy: allow-untyped-defs
 from collections.abc import Sequence
 
 import torch
@@ -16,7 +15,19 @@ WARPS = 1
 
 
 @triton.jit
-def _extend(totals, previous, moves, emissions, end, is_last, hypotheses, tags, merge, candidates, origins):
+def _extend(
+    totals: tl.tensor,
+    previous: tl.tensor,
+    moves: tl.tensor,
+    emissions: tl.tensor,
+    end: tl.tensor,
+    is_last: tl.tensor,
+    hypotheses: tl.tensor,
+    tags: tl.tensor,
+    merge: tl.tensor,
+    candidates: tl.tensor,
+    origins: tl.tensor,
+) -> tl.tensor:
     """Fill ``candidates``, by hypothesis and tag or else by tag, and return a tile that marks any NaN or +inf."""
     flaws, first_tag = tl.zeros((_SLOTS, _TAGS), tl.int32), 0
     while first_tag < tags:
@@ -46,7 +57,7 @@ def _extend(totals, previous, moves, emissions, end, is_last, hypotheses, tags, 
 
 
 @triton.jit
-def _next_best(candidates, count, score, place):
+def _next_best(candidates: tl.tensor, count: tl.tensor, score: tl.tensor, place: tl.tensor) -> tl.tuple:
     """The best candidate that ranks behind the one given."""
     best, found, first = tl.full((_CANDIDATES,), -INF, tl.float64), tl.zeros((_CANDIDATES,), tl.int32), 0
     while first < count:
@@ -61,22 +72,22 @@ def _next_best(candidates, count, score, place):
 
 @launch.kernel
 def search_sentences(
-    floats,
-    integers,
-    emissions,
-    transitions,
-    start,
-    end,
-    lengths,
-    batch,
-    words,
-    tags,
-    step,
-    width,
-    merge,
-    scores,
-    sequences,
-):
+    floats: tl.tensor,
+    integers: tl.tensor,
+    emissions: tl.tensor,
+    transitions: tl.tensor,
+    start: tl.tensor,
+    end: tl.tensor,
+    lengths: tl.tensor,
+    batch: tl.tensor,
+    words: tl.tensor,
+    tags: tl.tensor,
+    step: tl.tensor,
+    width: tl.tensor,
+    merge: tl.tensor,
+    scores: tl.tensor,
+    sequences: tl.tensor,
+) -> None:
     """``chosen[word + 1, slot]`` is a hypothesis's tag, and ``parents`` its slot in the beam before."""
     sentence = tl.program_id(0).to(tl.int64)
     length = tl.minimum(tl.maximum(tl.load(lengths + sentence), 0), words)

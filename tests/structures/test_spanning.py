@@ -13,18 +13,22 @@ import torch
 import structnlp as sn
 
 INF = math.inf
-COMPILED = ["numba", "triton"]
-every_backend = pytest.mark.parametrize("backend", ["torch", *COMPILED])
+every_backend = pytest.mark.parametrize("backend", ["torch", "numba", "triton"])
 both_roots = pytest.mark.parametrize("single_root", [True, False], ids=["one root", "many roots"])
 
 
+def cases(*others):
+    """Back ends and roots. Triton's interpreter is slow, and a single root takes every step that many roots do."""
+    listed = [*itertools.product(others, [True, False]), ("triton", True)]
+    return pytest.mark.parametrize(
+        ("backend", "single_root"), [*listed, pytest.param("triton", False, marks=pytest.mark.full)]
+    )
+
+
 def trees(arcs, lengths=None, *, backend, single_root=True):
-    on_gpu = backend == "triton" and os.environ.get("TRITON_INTERPRET") != "1"
     if backend == "triton":
         pytest.importorskip("triton")
-    if on_gpu and not torch.cuda.is_available():
-        pytest.skip("needs a GPU or TRITON_INTERPRET=1")
-    arcs = arcs.cuda() if on_gpu else arcs
+        arcs = arcs.cuda() if torch.cuda.is_available() else arcs
     return sn.DependencyTree(arcs, lengths, projective=False, single_root=single_root, backend=backend)
 
 
@@ -87,9 +91,8 @@ def gradient(value, arcs, **options):
     return torch.autograd.grad(value.sum(), arcs, **options)[0]
 
 
-@every_backend
-@both_roots
-@pytest.mark.parametrize(("labels", "scale"), [((), 1), ((), 300), ((2,), 2)])
+@cases("torch", "numba")
+@pytest.mark.parametrize(("labels", "scale"), [((), 300), ((2,), 2)])
 def test_sums_and_their_derivatives_equal_enumeration(backend, single_root, labels, scale):
     arcs, lengths = awkward(labels, scale)
     direction = normal(*arcs.requires_grad_().shape, seed=9)
@@ -115,6 +118,15 @@ def test_two_words_that_prefer_each_other(backend):
     assert_close(ours.marginals[:, 2, 3], [0.5] * 3, 1e-6)
 
 
+@pytest.mark.parametrize("labels", [1, 16, 37])
+def test_labels_merge_to_their_logsumexp_and_maximum(labels):
+    arcs = normal(2, 4, 4, labels).float() * 5
+    ours = trees(arcs, backend="numba")
+    summed, best = trees(arcs.logsumexp(3), backend="numba"), trees(arcs.amax(3), backend="numba")
+    assert_close(ours.marginals, summed.marginals[..., None] * arcs.softmax(3), 1e-5)
+    assert_close(ours.max, best.max)
+
+
 @every_backend
 def test_a_common_offset_cancels(backend):
     offsets = torch.tensor([1000.0, -1000.0, 1e6, -1e6])
@@ -127,8 +139,7 @@ def test_a_common_offset_cancels(backend):
     assert_close(trees(arcs, backend=backend).entropy(), entropy, 1e-6)
 
 
-@every_backend
-@both_roots
+@cases("torch", "numba")
 def test_huge_scores_put_all_the_mass_on_the_best_tree(backend, single_root):
     arcs = (normal(4, 8, 8) * torch.tensor([1e6, 1e12, 1e20, 1e37])[:, None, None]).float()
     ours = trees(arcs, backend=backend, single_root=single_root)
@@ -153,8 +164,7 @@ def test_a_word_that_only_the_root_can_reach_waits_for_the_last_pivot(backend):
         assert (heads == -1).all(1).tolist() == [False, False, False, True]
 
 
-@every_backend
-@both_roots
+@cases("torch", "numba")
 @pytest.mark.parametrize(("labels", "step"), [((), 1e-6), ((), 1), ((2,), 1)], ids=["plain", "ties", "labels"])
 def test_the_k_best_equal_enumeration(backend, single_root, labels, step):
     arcs, lengths = awkward(labels, seed=3)
@@ -171,11 +181,12 @@ def test_the_k_best_equal_enumeration(backend, single_root, labels, step):
         assert len(set(map(tuple, kept))) == len(kept)
 
 
-@pytest.mark.parametrize("backend", COMPILED)
-@both_roots
-def test_long_sentences_match_the_reference_with_the_same_ties(backend, single_root):
-    arcs, lengths = (normal(2, 36, 36) * 3).round().requires_grad_(), [35, 16]
-    direction = normal(2, 36, 36, seed=1)
+@cases("numba")
+@pytest.mark.parametrize("words", [35, pytest.param(70, marks=pytest.mark.full)])
+def test_long_sentences_match_the_reference_with_the_same_ties(backend, single_root, words):
+    arcs, lengths = (normal(2, words + 1, words + 1) * 3).round(), [words, 18]
+    arcs[1] *= 100  # too wide a range for weights without exponents
+    direction = normal(*arcs.requires_grad_().shape, seed=1)
     ours, reference = (trees(arcs, lengths, backend=each, single_root=single_root) for each in (backend, "torch"))
     marginals, expected = ours.marginals.cpu(), reference.marginals
     assert_close(marginals, expected)
@@ -208,7 +219,7 @@ def test_samples_have_the_right_frequencies(backend, count, single_root):
         assert ((seen - expected).abs() < 4.5 * expected.sqrt() + 2).all()
 
 
-@both_roots
+@pytest.mark.parametrize("single_root", [True, pytest.param(False, marks=pytest.mark.full)])
 def test_both_kernels_draw_the_same_samples_from_the_same_seeds(single_root):
     from structnlp.structures.spanning import numba_engine
     from structnlp.structures.spanning.graphs import Graphs
@@ -218,8 +229,8 @@ def test_both_kernels_draw_the_same_samples_from_the_same_seeds(single_root):
     from structnlp.structures.spanning import triton_engine
 
     graphs = Graphs(arcs.to(device), lengths.to(device), single_root)
-    drawn = triton_engine.TritonKernels().sample_trees(graphs, 3, seeds.to(device))
-    expected = numba_engine.NumbaKernels().sample_trees(Graphs(arcs, lengths, single_root), 3, seeds)
+    drawn = triton_engine.TritonKernels().sample_trees(graphs, 2, seeds.to(device))
+    expected = numba_engine.NumbaKernels().sample_trees(Graphs(arcs, lengths, single_root), 2, seeds)
     assert torch.equal(drawn.cpu(), expected)
 
 

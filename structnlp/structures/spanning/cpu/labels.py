@@ -1,5 +1,7 @@
 """Merges each arc's labels in one pass. Torch's own reductions are slow along a short last axis."""
 
+# mypy: disable-error-code="call-arg, var-annotated"
+# (mypy counts the typing context of an intrinsic among its arguments.)
 from __future__ import annotations
 
 import math

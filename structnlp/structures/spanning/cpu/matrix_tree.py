@@ -8,6 +8,8 @@ Elimination only raises weights. So in a *plain* sentence, where every arc start
 best, whatever underflows is negligible: its exponents stay 0, and the inner loops skip them.
 """
 
+# mypy: disable-error-code="call-arg, var-annotated"
+# (mypy counts the typing context of an intrinsic among its arguments.)
 from __future__ import annotations
 
 import math
@@ -60,8 +62,8 @@ class Weights(NamedTuple):
 class Elimination(NamedTuple):
     """``entering`` holds the arcs into the word at hand, over its pivot, and ``leaving`` the arcs out of it.
 
-    Their tangents are those of their logarithms. ``flows`` holds the marginals of the paths through that word, by
-    head, and then their tangents.
+    Their tangents are those of their logarithms. ``flows`` holds the marginals of the paths through that word and
+    their tangents: summed by head, then as one vector of partial sums for each dependent.
     """
 
     sentence: Sentence
@@ -72,11 +74,11 @@ class Elimination(NamedTuple):
     arcs: Weights
     entering: Weights
     leaving: Weights
-    flows: tuple[Any, Any]
+    flows: tuple[Any, Any, Any, Any]
 
 
 def rows_needed(size: int) -> int:
-    return 5 * size + 8
+    return 5 * size + 8 + 2 * WIDTH
 
 
 @compiled
@@ -89,7 +91,8 @@ def _weights_at(sentence: Sentence, room: int, row: int, rows: int) -> Weights:
 @compiled
 def elimination_in(sentence: Sentence, room: int, single_root: bool, has_tangent: bool) -> Elimination:
     size = sentence.size
-    flows = floats(sentence, room, 0), floats(sentence, room, 1)
+    partials = floats(sentence, room, 8 + 5 * size), floats(sentence, room, 8 + 5 * size + WIDTH)
+    flows = (floats(sentence, room, 0), floats(sentence, room, 1), partials[0], partials[1])
     entering, leaving = _weights_at(sentence, room, 2, 1), _weights_at(sentence, room, 5, 1)
     scores, direction = floats(sentence, room, 8), floats(sentence, room, 8 + size)
     arcs = _weights_at(sentence, room, 8 + 2 * size, size)
@@ -228,42 +231,39 @@ def _trace_paths(state: Elimination, word: int, is_plain: bool) -> None:
     Each exponent is rounded as in `_bypass`, so the shares of a sum add up to 1 at any scale.
     """
     arcs, entering, leaving = state.arcs, state.entering, state.leaving
-    by_head, head_tangents = state.flows
+    by_head, head_tangents, by_dependent, dependent_tangents = state.flows
+    stride, has_tangent = state.sentence.stride, state.has_tangent
     for first in range(0, word, WIDTH):
-        store(by_head, first, 0.0, True)
-        store(head_tangents, first, 0.0, True)
-    for dependent in range(1, word):
-        row, mantissa, power = (
-            dependent * state.sentence.stride,
-            leaving.mantissas[dependent],
-            leaving.exponents[dependent],
-        )
-        flows, tangents = spread(0.0), spread(0.0)
-        for first in range(0, word, WIDTH):
-            path = load(entering.mantissas, first, True) * mantissa
+        mantissas, exponents = load(entering.mantissas, first, True), load(entering.exponents, first, True)
+        rates, flows, tangents = load(entering.tangents, first, True), spread(0.0), spread(0.0)
+        for dependent in range(1, word):
+            at, own, path = dependent * stride + first, dependent * WIDTH, mantissas * leaving.mantissas[dependent]
             if not is_plain:
-                path = scale(
-                    path, load(entering.exponents, first, True) + power - load(arcs.exponents, row + first, True)
-                )
-            flow = path * load(arcs.mantissas, row + first, True)
+                path = scale(path, exponents + leaving.exponents[dependent] - load(arcs.exponents, at, True))
+            flow = path * load(arcs.mantissas, at, True)
             flows = flows + flow
-            if state.has_tangent:
-                rate = load(entering.tangents, first, True) + leaving.tangents[dependent]
-                tangent = path * load(arcs.tangents, row + first, True) + flow * rate
+            if has_tangent:
+                tangent = path * load(arcs.tangents, at, True) + flow * (rates + leaving.tangents[dependent])
                 tangents = tangents + tangent
-                store(head_tangents, first, load(head_tangents, first, True) + tangent, True)
-            store(by_head, first, load(by_head, first, True) + flow, True)
-        inverse = _over(1.0, arcs.mantissas[row + word])
-        slope = arcs.mantissas[row + word] = fold_sum(flows) * inverse
-        if state.has_tangent:
-            arcs.tangents[row + word] = (fold_sum(tangents) - slope * arcs.tangents[row + word]) * inverse
+                store(
+                    dependent_tangents, own, load(dependent_tangents, own, True) + tangent if first else tangent, True
+                )
+            store(by_dependent, own, load(by_dependent, own, True) + flow if first else flow, True)
+        store(by_head, first, flows, True)
+        store(head_tangents, first, tangents, True)
+    for dependent in range(1, word):
+        at, own = dependent * stride + word, dependent * WIDTH
+        inverse = _over(1.0, arcs.mantissas[at])
+        slope = arcs.mantissas[at] = fold_sum(load(by_dependent, own, True)) * inverse
+        if has_tangent:
+            arcs.tangents[at] = (fold_sum(load(dependent_tangents, own, True)) - slope * arcs.tangents[at]) * inverse
 
 
 @compiled
 def _restore(state: Elimination, word: int, is_plain: bool) -> None:
     """Find the derivatives by the word's row and column, from those among the words before it."""
     arcs, entering, stride = state.arcs, state.entering, state.sentence.stride
-    by_head, head_tangents = state.flows
+    by_head, head_tangents = state.flows[:2]
     _factor(state, word, is_plain)
     _trace_paths(state, word, is_plain)
     children, tangents = spread(0.0), spread(0.0)

@@ -1,5 +1,7 @@
 """Lays out a thread's memory, and moves one sentence between a tensor and its tables."""
 
+# mypy: disable-error-code="call-arg, var-annotated"
+# (mypy counts the typing context of an intrinsic among its arguments.)
 from __future__ import annotations
 
 from math import inf
@@ -18,7 +20,9 @@ from structnlp.chart.backends.lanes import (
     where,
 )
 
-compiled = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+# Only compiled code calls these functions, and leaving out their wrappers shortens the first run.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+compiled = njit(**_OPTIONS)
 
 
 class Sentence(NamedTuple):

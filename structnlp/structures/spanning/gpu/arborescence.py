@@ -1,6 +1,5 @@
 """Chu-Liu-Edmonds. `cpu.arborescence` explains the names, and takes the same steps."""
 
-# mypy: allow-untyped-defs
 from typing import Any, NamedTuple
 
 import triton
@@ -12,6 +11,7 @@ from structnlp.structures.spanning.gpu.tables import (
     INF,
     NAN,
     ROWS,
+    Sentence,
     floats,
     integers,
     read,
@@ -43,7 +43,7 @@ def rows_needed(size: int) -> int:
 
 
 @triton.jit
-def _nodes_in(sentence, room):
+def _nodes_in(sentence: Sentence, room: tl.tensor) -> Nodes:
     """A row has space for twice as many integers as floats."""
     return Nodes(
         floats(sentence, room, 7),
@@ -60,7 +60,7 @@ def _nodes_in(sentence, room):
 
 
 @triton.jit
-def _choose(sentence, nodes, node, single_root):
+def _choose(sentence: Sentence, nodes: Nodes, node: tl.tensor, single_root: tl.tensor) -> tl.tensor:
     row = nodes.scores + node * sentence.stride
     head, peak, first = tl.where(tl.load(row) > -INF, 0, -1), scalar(-INF), 0
     while first <= sentence.words:
@@ -73,7 +73,7 @@ def _choose(sentence, nodes, node, single_root):
 
 
 @triton.jit
-def _contract(sentence, nodes, start, cycle):
+def _contract(sentence: Sentence, nodes: Nodes, start: tl.tensor, cycle: tl.tensor) -> None:
     first = 0
     while first <= sentence.words:
         heads = first + tl.arange(0, COLUMNS)
@@ -108,7 +108,7 @@ def _contract(sentence, nodes, start, cycle):
 
 
 @triton.jit
-def _solve(sentence, nodes, single_root):
+def _solve(sentence: Sentence, nodes: Nodes, single_root: tl.tensor) -> tl.tensor:
     """Fill ``deciding`` and ``tree``. False if there is no tree."""
     first = 0
     while first <= sentence.words:
@@ -148,7 +148,7 @@ def _solve(sentence, nodes, single_root):
 
 
 @triton.jit
-def _total(sentence, nodes):
+def _total(sentence: Sentence, nodes: Nodes) -> tl.tensor:
     """Added up in the words' order, so that it rounds as on the other back ends."""
     total, word = scalar(0), 1
     while word <= sentence.words:
@@ -158,7 +158,7 @@ def _total(sentence, nodes):
 
 
 @triton.jit
-def _smallest_gap(sentence, nodes, single_root):
+def _smallest_gap(sentence: Sentence, nodes: Nodes, single_root: tl.tensor) -> tl.tuple:
     tl.debug_barrier()
     first = 1
     while first <= sentence.words:
@@ -193,8 +193,20 @@ def _smallest_gap(sentence, nodes, single_root):
 
 @kernel
 def best_trees(
-    room, room_size, arcs, lengths, has_lengths, size, stride, single_root, finds_gap, totals, heads, gaps, contested
-):
+    room: tl.tensor,
+    room_size: tl.tensor,
+    arcs: tl.tensor,
+    lengths: tl.tensor,
+    has_lengths: tl.tensor,
+    size: tl.tensor,
+    stride: tl.tensor,
+    single_root: tl.tensor,
+    finds_gap: tl.tensor,
+    totals: tl.tensor,
+    heads: tl.tensor,
+    gaps: tl.tensor,
+    contested: tl.tensor,
+) -> None:
     sentence = sentence_at(tl.program_id(0), lengths, has_lengths, size, stride)
     nodes = _nodes_in(sentence, room + sentence.number * room_size)
     total, gap, rival = scalar(NAN), scalar(INF), 0

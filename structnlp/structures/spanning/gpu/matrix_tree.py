@@ -1,6 +1,5 @@
 """Log Z, marginals and their tangent. `cpu.matrix_tree` explains the method and the names."""
 
-# mypy: allow-untyped-defs
 import math
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ from structnlp.structures.spanning.gpu.tables import (
     INF,
     NAN,
     ROWS,
+    Sentence,
     floats,
     peaks_of,
     read,
@@ -52,7 +52,7 @@ def rows_needed(size: int) -> int:
 
 
 @triton.jit
-def elimination_in(sentence, room):
+def elimination_in(sentence: Sentence, room: tl.tensor) -> Elimination:
     table, row = sentence.size.to(tl.int64) * sentence.stride, sentence.stride
     rows = floats(sentence, room, 5 * sentence.size)
     return Elimination(
@@ -74,26 +74,33 @@ def elimination_in(sentence, room):
 
 
 @triton.jit
-def _scale(value, power):
+def _scale(value: tl.tensor, power: tl.tensor) -> tl.tensor:
     """``value * 2**power``, for a whole power below 1024."""
     biased = (tl.where(power > -1023.0, power, -1023.0) + _BIASING).to(tl.int64, bitcast=True)
     return value * (biased << 52).to(tl.float64, bitcast=True)
 
 
 @triton.jit
-def _over(numerator, mantissa):
+def _over(numerator: tl.tensor, mantissa: tl.tensor) -> tl.tensor:
     return tl.where(mantissa > 0, numerator / tl.where(mantissa > 0, mantissa, 1.0), 0.0)
 
 
 @triton.jit
-def _weigh(shifted):
+def _weigh(shifted: tl.tensor) -> tl.tuple:
     power = tl.where(shifted > LOWEST_SCORE, shifted, LOWEST_SCORE) * _TO_BASE_2
     whole, is_allowed = tl.floor(power), shifted > -INF
     return tl.where(is_allowed, tl.exp2(power - whole), 0.0), tl.where(is_allowed, whole, NO_EXPONENT)
 
 
 @triton.jit
-def _factor(state, at, mask, multiplier, divisor_exponent, has_tangent: tl.constexpr):
+def _factor(
+    state: Elimination,
+    at: tl.tensor,
+    mask: tl.tensor,
+    multiplier: tl.tensor,
+    divisor_exponent: tl.tensor,
+    has_tangent: tl.constexpr,
+) -> tl.tuple:
     """Weights times ``multiplier / 2**divisor_exponent``, with mantissas from 1 to 2, and their logs' tangents."""
     stored = tl.load(state.mantissas + at, mask, 0.0)
     power = tl.load(state.exponents + at, mask, 0.0) - divisor_exponent
@@ -105,13 +112,13 @@ def _factor(state, at, mask, multiplier, divisor_exponent, has_tangent: tl.const
 
 
 @triton.jit
-def _place(words, last):
+def _place(words: tl.tensor, last: tl.tensor) -> tl.tensor:
     """Word ``last`` trades places with the first, which is eliminated last."""
     return tl.where(words == last, 1, tl.where(words == 1, last, words))
 
 
 @triton.jit
-def _shifted(state, first_word, first_head, last):
+def _shifted(state: Elimination, first_word: tl.tensor, first_head: tl.tensor, last: tl.tensor) -> tl.tuple:
     """A tile of scores, their places among the scores and among the weights, and which of them lie in the sentence."""
     words, heads, at, is_inside = tile(state.sentence, first_word, first_head)
     peaks = tl.load(state.peaks + words, words <= state.sentence.words, 0.0)
@@ -120,7 +127,7 @@ def _shifted(state, first_word, first_head, last):
 
 
 @triton.jit
-def _start(state, last, has_tangent: tl.constexpr):
+def _start(state: Elimination, last: tl.tensor, has_tangent: tl.constexpr) -> None:
     tl.debug_barrier()
     first_word = 1
     while first_word <= state.sentence.words:
@@ -140,7 +147,7 @@ def _start(state, last, has_tangent: tl.constexpr):
 
 
 @triton.jit
-def _pivot(state, word, single_root, has_tangent: tl.constexpr):
+def _pivot(state: Elimination, word: tl.tensor, single_root: tl.tensor, has_tangent: tl.constexpr) -> tl.tuple:
     pivot, power, tangent = scalar(0), scalar(NO_EXPONENT), scalar(0)
     lowest, first = tl.where(word > 1, single_root, 0), 0
     while first < word:
@@ -158,7 +165,16 @@ def _pivot(state, word, single_root, has_tangent: tl.constexpr):
 
 
 @triton.jit
-def _paths(state, word, first_word, first_head, inverse, power, rate, has_tangent: tl.constexpr):
+def _paths(
+    state: Elimination,
+    word: tl.tensor,
+    first_word: tl.tensor,
+    first_head: tl.tensor,
+    inverse: tl.tensor,
+    power: tl.tensor,
+    rate: tl.tensor,
+    has_tangent: tl.constexpr,
+) -> tl.tuple:
     """A tile of the paths through a word: their places, mask, mantissas, exponents and their logs' tangents."""
     words, heads, at, _ = tile(state.sentence, first_word, first_head)
     stride = state.sentence.stride
@@ -171,7 +187,7 @@ def _paths(state, word, first_word, first_head, inverse, power, rate, has_tangen
 
 
 @triton.jit
-def _eliminate(state, single_root, has_tangent: tl.constexpr):
+def _eliminate(state: Elimination, single_root: tl.tensor, has_tangent: tl.constexpr) -> tl.tensor:
     """0, or else the word whose pivot was 0."""
     word, unreached = state.sentence.words, 0
     while (word > 0) & (unreached == 0):
@@ -207,7 +223,7 @@ def _eliminate(state, single_root, has_tangent: tl.constexpr):
 
 
 @triton.jit
-def _add_flows(vector, places, mask, flows, is_first):
+def _add_flows(vector: tl.tensor, places: tl.tensor, mask: tl.tensor, flows: tl.tensor, is_first: tl.tensor) -> None:
     """Threads may hold copies of one place, so all read it before one writes it."""
     if is_first:
         tl.store(vector + places, flows, mask)
@@ -219,7 +235,14 @@ def _add_flows(vector, places, mask, flows, is_first):
 
 
 @triton.jit
-def _trace_paths(state, word, inverse, power, rate, has_tangent: tl.constexpr):
+def _trace_paths(
+    state: Elimination,
+    word: tl.tensor,
+    inverse: tl.tensor,
+    power: tl.tensor,
+    rate: tl.tensor,
+    has_tangent: tl.constexpr,
+) -> tl.tuple:
     """Fill the flows, and return the word's expected number of dependents with its tangent."""
     children, children_tangent, first = scalar(0), scalar(0), 0
     while first < word:
@@ -249,7 +272,14 @@ def _trace_paths(state, word, inverse, power, rate, has_tangent: tl.constexpr):
 
 
 @triton.jit
-def _slopes(state, at, mask, marginals, changes, has_tangent: tl.constexpr):
+def _slopes(
+    state: Elimination,
+    at: tl.tensor,
+    mask: tl.tensor,
+    marginals: tl.tensor,
+    changes: tl.tensor,
+    has_tangent: tl.constexpr,
+) -> tl.tuple:
     mantissas = tl.load(state.mantissas + at, mask, 0.0)
     slopes = _over(marginals, mantissas)
     if has_tangent:
@@ -258,7 +288,7 @@ def _slopes(state, at, mask, marginals, changes, has_tangent: tl.constexpr):
 
 
 @triton.jit
-def _restore(state, word, single_root, has_tangent: tl.constexpr):
+def _restore(state: Elimination, word: tl.tensor, single_root: tl.tensor, has_tangent: tl.constexpr) -> None:
     stride, rate = state.sentence.stride, scalar(0)
     inverse, power = tl.load(state.pivot_inverses + word), tl.load(state.pivot_exponents + word)
     if has_tangent:
@@ -292,7 +322,7 @@ def _restore(state, word, single_root, has_tangent: tl.constexpr):
 
 
 @triton.jit
-def _shares(state, first_word, first_head, last):
+def _shares(state: Elimination, first_word: tl.tensor, first_head: tl.tensor, last: tl.tensor) -> tl.tuple:
     """A tile's scores, places and mask, each arc's share of its final weight, and its marginal."""
     scores, at, placed, is_inside = _shifted(state, first_word, first_head, last)
     mantissa, power = _weigh(scores)
@@ -301,7 +331,7 @@ def _shares(state, first_word, first_head, last):
 
 
 @triton.jit
-def _collect(state, last, has_tangent: tl.constexpr):
+def _collect(state: Elimination, last: tl.tensor, has_tangent: tl.constexpr) -> tl.tensor:
     """Replace the scores with the marginals and the direction with their tangent, and return the expected score."""
     expected, first_word = scalar(0), 1
     while first_word <= state.sentence.words:
@@ -327,7 +357,7 @@ def _collect(state, last, has_tangent: tl.constexpr):
 
 
 @triton.jit
-def find_peaks(state):
+def find_peaks(state: Elimination) -> tl.tensor:
     """Store each word's best score, or 0 if it has none, and return their sum."""
     offset, first_word = scalar(0), 1
     while first_word <= state.sentence.words:
@@ -341,7 +371,9 @@ def find_peaks(state):
 
 
 @triton.jit
-def solve(state, single_root, wants_marginals: tl.constexpr, has_tangent: tl.constexpr):
+def solve(
+    state: Elimination, single_root: tl.tensor, wants_marginals: tl.constexpr, has_tangent: tl.constexpr
+) -> tl.tuple:
     """Log Z and the entropy. If there is a tree, the scores become the marginals, and the direction their tangent."""
     offset, last, unreached, attempts = find_peaks(state), 1, 1, 0
     while (unreached > 0) & (attempts <= single_root):
@@ -370,20 +402,20 @@ def solve(state, single_root, wants_marginals: tl.constexpr, has_tangent: tl.con
 
 @kernel
 def sum_trees(
-    room,
-    room_size,
-    arcs,
-    lengths,
-    has_lengths,
-    size,
-    stride,
-    single_root,
-    direction,
-    totals,
-    entropies,
-    marginals,
-    tangents,
-):
+    room: tl.tensor,
+    room_size: tl.tensor,
+    arcs: tl.tensor,
+    lengths: tl.tensor,
+    has_lengths: tl.tensor,
+    size: tl.tensor,
+    stride: tl.tensor,
+    single_root: tl.tensor,
+    direction: tl.tensor,
+    totals: tl.tensor,
+    entropies: tl.tensor,
+    marginals: tl.tensor,
+    tangents: tl.tensor,
+) -> None:
     sentence = sentence_at(tl.program_id(0), lengths, has_lengths, size, stride)
     state = elimination_in(sentence, room + sentence.number * room_size)
     has_tangent: tl.constexpr = tangents is not None

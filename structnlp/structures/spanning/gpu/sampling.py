@@ -1,6 +1,5 @@
 """Exact samples. `cpu.sampling` explains the method and the names, and uses the same random numbers."""
 
-# mypy: allow-untyped-defs
 from typing import Any, NamedTuple
 
 import triton
@@ -9,11 +8,12 @@ import triton.language as tl
 from structnlp.structures.spanning import limits
 from structnlp.structures.spanning.gpu import matrix_tree
 from structnlp.structures.spanning.gpu.launch import kernel
-from structnlp.structures.spanning.gpu.matrix_tree import elimination_in, find_peaks, solve
+from structnlp.structures.spanning.gpu.matrix_tree import Elimination, elimination_in, find_peaks, solve
 from structnlp.structures.spanning.gpu.tables import (
     COLUMNS,
     INF,
     ROWS,
+    Sentence,
     floats,
     integers,
     read,
@@ -43,7 +43,7 @@ def rows_needed(size: int) -> int:
 
 
 @triton.jit
-def _walk_in(sentence, room):
+def _walk_in(sentence: Sentence, room: tl.tensor) -> Walk:
     return Walk(
         floats(sentence, room, 6),
         floats(sentence, room, 0),
@@ -56,14 +56,14 @@ def _walk_in(sentence, room):
 
 
 @triton.jit
-def _mix(bits):
+def _mix(bits: tl.tensor) -> tl.tensor:
     bits = (bits ^ (bits >> 30)) * _FIRST_MIXER
     bits = (bits ^ (bits >> 27)) * _SECOND_MIXER
     return bits ^ (bits >> 31)
 
 
 @triton.jit
-def _draw(sentence, sums, random):
+def _draw(sentence: Sentence, sums: tl.tensor, random: tl.tensor) -> tl.tuple:
     """A position, by the running sums of the weights, and the generator's next state."""
     random += _RANDOM_STEP
     point = (_mix(random) >> 11).to(tl.float64) * 2.0**-53 * tl.load(sums + sentence.words)
@@ -76,7 +76,7 @@ def _draw(sentence, sums, random):
 
 
 @triton.jit
-def _accumulate(sentence, weights, step, lowest, sums):
+def _accumulate(sentence: Sentence, weights: tl.tensor, step: tl.tensor, lowest: tl.tensor, sums: tl.tensor) -> None:
     total, first = scalar(0), 0
     while first <= sentence.words:
         places = first + tl.arange(0, COLUMNS)
@@ -88,7 +88,7 @@ def _accumulate(sentence, weights, step, lowest, sums):
 
 
 @triton.jit
-def _read_allowed(state, walk, arcs, bans_root):
+def _read_allowed(state: Elimination, walk: Walk, arcs: tl.tensor, bans_root: tl.tensor) -> None:
     sentence, first_word = state.sentence, 1
     read(sentence, arcs, state.scores)
     while first_word <= sentence.words:
@@ -105,7 +105,7 @@ def _read_allowed(state, walk, arcs, bans_root):
 
 
 @triton.jit
-def _find_steps(state, walk, arcs, bans_root):
+def _find_steps(state: Elimination, walk: Walk, arcs: tl.tensor, bans_root: tl.tensor) -> None:
     sentence, first_word = state.sentence, 1
     _read_allowed(state, walk, arcs, bans_root)
     find_peaks(state)
@@ -123,7 +123,7 @@ def _find_steps(state, walk, arcs, bans_root):
 
 
 @triton.jit
-def _forget(sentence, walk):
+def _forget(sentence: Sentence, walk: Walk) -> None:
     tl.debug_barrier()
     first = 0
     while first <= sentence.words:
@@ -135,13 +135,13 @@ def _forget(sentence, walk):
 
 
 @triton.jit
-def _keep(sentence, walk, word, head):
+def _keep(sentence: Sentence, walk: Walk, word: tl.tensor, head: tl.tensor) -> None:
     tl.store(walk.kept + word, head)
     replace(sentence, walk.summits, word, tl.load(walk.summits + head))
 
 
 @triton.jit
-def _wilson(sentence, walk, random):
+def _wilson(sentence: Sentence, walk: Walk, random: tl.tensor) -> tl.tuple:
     """0 once ``walk.tree`` is filled, or else the word at which the budget ran out; and the generator's next state."""
     first = 0
     while first <= sentence.words:
@@ -173,7 +173,20 @@ def _wilson(sentence, walk, random):
 
 
 @kernel
-def sample_trees(room, room_size, arcs, lengths, has_lengths, size, stride, single_root, count, stripes, seeds, heads):
+def sample_trees(
+    room: tl.tensor,
+    room_size: tl.tensor,
+    arcs: tl.tensor,
+    lengths: tl.tensor,
+    has_lengths: tl.tensor,
+    size: tl.tensor,
+    stride: tl.tensor,
+    single_root: tl.tensor,
+    count: tl.tensor,
+    stripes: tl.tensor,
+    seeds: tl.tensor,
+    heads: tl.tensor,
+) -> None:
     """A program draws every ``stripes``-th sample of one sentence."""
     job = tl.program_id(0)
     sentence = sentence_at(job // stripes, lengths, has_lengths, size, stride)

@@ -1,6 +1,5 @@
 """Lays out a program's memory, and moves one sentence between a tensor and its tables."""
 
-# mypy: allow-untyped-defs
 from typing import Any, NamedTuple
 
 import triton
@@ -24,40 +23,42 @@ def row_length(size: int) -> int:
 
 
 @triton.jit
-def sentence_at(number, lengths, has_lengths, size, stride):
+def sentence_at(
+    number: tl.tensor, lengths: tl.tensor, has_lengths: tl.tensor, size: tl.tensor, stride: tl.tensor
+) -> Sentence:
     words = tl.load(lengths + number, mask=has_lengths != 0, other=size)
     return Sentence(number.to(tl.int64), tl.minimum(tl.maximum(words, 0), size - 1).to(tl.int32), size, stride)
 
 
 @triton.jit
-def floats(sentence, room, row):
+def floats(sentence: Sentence, room: tl.tensor, row: tl.tensor) -> tl.tensor:
     return room + sentence.stride.to(tl.int64) * row
 
 
 @triton.jit
-def integers(sentence, room, row):
+def integers(sentence: Sentence, room: tl.tensor, row: tl.tensor) -> tl.tensor:
     return floats(sentence, room, row).to(tl.pointer_type(tl.int32))
 
 
 @triton.jit
-def scalar(value):
+def scalar(value: tl.tensor) -> tl.tensor:
     return tl.full((), value, tl.float64)
 
 
 @triton.jit
-def tile(sentence, first_word, first_head):
+def tile(sentence: Sentence, first_word: tl.tensor, first_head: tl.tensor) -> tl.tuple:
     """A tile's dependents and heads, their places in a table, and which of them lie in the sentence."""
     words, heads = first_word + tl.arange(0, ROWS)[:, None], first_head + tl.arange(0, COLUMNS)[None, :]
     return words, heads, words * sentence.stride + heads, (words <= sentence.words) & (heads <= sentence.words)
 
 
 @triton.jit
-def _in_tensor(sentence, words, heads):
+def _in_tensor(sentence: Sentence, words: tl.tensor, heads: tl.tensor) -> tl.tensor:
     return (sentence.number * sentence.size + heads) * sentence.size + words
 
 
 @triton.jit
-def read(sentence, tensor, table):
+def read(sentence: Sentence, tensor: tl.tensor, table: tl.tensor) -> tl.tensor:
     """Copy the arcs, with -inf for those that do not count. False if one is NaN or +inf."""
     tl.debug_barrier()
     flaws, first_word = tl.zeros((ROWS, COLUMNS), tl.int32), 1
@@ -75,7 +76,7 @@ def read(sentence, tensor, table):
 
 
 @triton.jit
-def write(sentence, table, total, tensor):
+def write(sentence: Sentence, table: tl.tensor, total: tl.tensor, tensor: tl.tensor) -> None:
     """The reverse of `read`, with 0 in the padding. Without a finite ``total``, arcs get 0 or NaN instead."""
     first_word, instead = 0, tl.where(total == -INF, 0.0, total)
     while first_word < sentence.size:
@@ -91,7 +92,7 @@ def write(sentence, table, total, tensor):
 
 
 @triton.jit
-def peaks_of(sentence, table, first_word):
+def peaks_of(sentence: Sentence, table: tl.tensor, first_word: tl.tensor) -> tl.tensor:
     """``[ROWS, 1]``: the largest entry of each row, or 0 past the last word."""
     peaks, first = tl.full((ROWS, COLUMNS), -INF, tl.float64), 0
     while first <= sentence.words:
@@ -102,7 +103,7 @@ def peaks_of(sentence, table, first_word):
 
 
 @triton.jit
-def replace(sentence, vector, old, new):
+def replace(sentence: Sentence, vector: tl.tensor, old: tl.tensor, new: tl.tensor) -> None:
     """In a vector with an entry for each position."""
     tl.debug_barrier()
     first = 0
@@ -114,7 +115,7 @@ def replace(sentence, vector, old, new):
 
 
 @triton.jit
-def write_tree(sentence, tree, is_found, heads):
+def write_tree(sentence: Sentence, tree: tl.tensor, is_found: tl.tensor, heads: tl.tensor) -> None:
     tl.debug_barrier()
     first = 0
     while first < sentence.size:
