@@ -50,21 +50,27 @@ class CRF(nn.Module):
             raise ValueError(f"labels is {labels!r}; expected a count of at least 1, or a list of different names")
         if scheme is not None and not isinstance(labels, Sequence):
             raise ValueError(f"labels is the count {labels}; with scheme={scheme!r}, expected a list of names")
-        self.transitions = nn.Parameter(torch.zeros(count, count))
-        self.start = nn.Parameter(torch.zeros(count))
-        self.end = nn.Parameter(torch.zeros(count))
+        self.transitions = nn.Parameter(torch.empty(count, count))
+        self.start = nn.Parameter(torch.empty(count))
+        self.end = nn.Parameter(torch.empty(count))
 
-        pairs, starts, ends = _allowed_by(scheme, self.labels)
-        if allowed is not None:
-            allowed = torch.as_tensor(allowed, device=pairs.device)
-            if allowed.shape != pairs.shape or allowed.dtype != torch.bool:
-                found = f"{allowed.dtype} of shape {list(allowed.shape)}"
-                raise ValueError(f"allowed is {found}; expected torch.bool of shape [{count}, {count}]")
-            pairs &= allowed
+        with torch.device("cpu"):  # these need values even if the layer is built without memory
+            pairs, starts, ends = _allowed_by(scheme, self.labels)
+            if allowed is not None:
+                pairs &= _as_allowed(allowed, count)
+        self._constraints = {"allowed": pairs, "allowed_start": starts, "allowed_end": ends}
         # Saved with the weights, because loaders that build a model without memory restore nothing else.
-        self.register_buffer("allowed", pairs)
-        self.register_buffer("allowed_start", starts)
-        self.register_buffer("allowed_end", ends)
+        for name, constraint in self._constraints.items():
+            self.register_buffer(name, torch.empty(constraint.shape, dtype=torch.bool))
+        self._may_be_unset = self.transitions.is_meta
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Zero the scores and set the constraints. A Hugging Face model calls this from its ``_init_weights``."""
+        for scores in (self.transitions, self.start, self.end):
+            nn.init.zeros_(scores)  # which Hugging Face makes skip the scores that it has loaded
+        for name, constraint in self._constraints.items():
+            self.get_buffer(name).copy_(constraint)
 
     def extra_repr(self) -> str:
         return f"labels={len(self.labels)}, scheme={self.scheme!r}"
@@ -98,6 +104,8 @@ class CRF(nn.Module):
         return kept.scatter(self._chain(emissions, kept).marginals, 0)
 
     def _kept(self, emissions: Tensor, mask: Tensor | None, tags: Tensor | None = None) -> KeptPositions:
+        if self._may_be_unset and not torch.compiler.is_compiling():
+            self._check_is_set()
         if emissions.dim() != 3 or emissions.shape[2] != len(self.labels):
             raise ValueError(f"emissions has shape {list(emissions.shape)}; expected [B, N, {len(self.labels)}]")
         shape = emissions.shape[:2]
@@ -106,6 +114,16 @@ class CRF(nn.Module):
                 raise ValueError(f"{name} has shape {list(given.shape)}; expected {list(shape)}, as emissions")
         keep = emissions.new_ones(shape, dtype=torch.bool) if mask is None else mask.bool()
         return KeptPositions(keep if tags is None else keep & (tags.long() != SKIPPED))
+
+    def _check_is_set(self) -> None:
+        """A layer that was built without memory, and is missing from the checkpoint, holds arbitrary bytes."""
+        for name in ("allowed_start", "allowed_end"):
+            if not torch.equal(self.get_buffer(name).cpu().view(torch.uint8), self._constraints[name].byte()):
+                raise ValueError(
+                    f"{self!r} was built on the meta device, and then neither initialised nor loaded with its scheme; "
+                    "call its reset_parameters(), in a Hugging Face model from _init_weights"
+                )
+        self._may_be_unset = False
 
     def _chain(self, emissions: Tensor, kept: KeptPositions) -> LinearChain:
         return LinearChain(
@@ -138,6 +156,16 @@ class CRF(nn.Module):
         else:
             action = "start a sentence" if bad_start[sentence, word] else "end a sentence"
         raise ValueError(f"{where} is {self.labels[tags[sentence, word]]}, which may not {action} in {self!r}")
+
+
+def _as_allowed(allowed: Tensor | Sequence[Sequence[bool]], count: int) -> Tensor:
+    if isinstance(allowed, Tensor) and allowed.is_meta:
+        raise ValueError("allowed is on the meta device, so it has no values; expected lists or a tensor on the CPU")
+    allowed = torch.as_tensor(allowed, device="cpu")
+    if allowed.shape != (count, count) or allowed.dtype != torch.bool:
+        found = f"{allowed.dtype} of shape {list(allowed.shape)}"
+        raise ValueError(f"allowed is {found}; expected torch.bool of shape [{count}, {count}]")
+    return allowed
 
 
 def _allowed_by(scheme: str | None, labels: list[str]) -> tuple[Tensor, Tensor, Tensor]:

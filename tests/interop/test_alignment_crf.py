@@ -24,9 +24,12 @@ def paths(rows, columns, local, max_gap):
     return [path for start in starts for path in extensions([(*start, MATCH)])]
 
 
-@pytest.mark.parametrize("local", [False, True])
-@pytest.mark.parametrize("max_gap", [None, 2])
-def test_queries_equal_enumeration(local, max_gap):
+@pytest.mark.parametrize(
+    ("local", "max_gap", "backend"),
+    [(False, None, "torch"), (False, 2, "torch"), (True, 2, "torch"), (True, None, "numba")],
+)
+def test_queries_equal_enumeration(local, max_gap, backend, monkeypatch):
+    monkeypatch.setenv("STRUCTNLP_BACKEND", backend)
     torch.manual_seed(0)
     potentials, lengths = torch.randn(2, 3, 4, 3), [3, 2]
     p = AlignmentCRF(potentials, local, torch.tensor(lengths), max_gap)

@@ -122,7 +122,9 @@ class TestWhereTorchStructIsWrong:
 
     def test_multiroot_belongs_to_one_distribution(self):
         def counts(lib):
-            both = [lib.DependencyCRF(torch.zeros(1, 3, 3, requires_grad=True), multiroot=many) for many in (False, True)]
+            both = [
+                lib.DependencyCRF(torch.zeros(1, 3, 3, requires_grad=True), multiroot=many) for many in (False, True)
+            ]
             return [round(each.partition.exp().item()) for each in both]
 
         assert (counts(ours), counts(theirs)) == ([7, 12], [12, 12])
