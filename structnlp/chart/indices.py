@@ -7,6 +7,12 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 
+_NO_BRANCHES = (
+    "an index has no value while a recurrence is declared, so Python cannot branch on it: use chart.when(condition) "
+    "for rules and term.where(condition) for terms; join conditions with &, and write i.equals(j) for i == j"
+)
+
+
 class RecurrenceError(ValueError):
     """A recurrence that cannot be compiled, raised where it is declared."""
 
@@ -35,12 +41,12 @@ class Index:
         terms = dict(self.terms)
         for name, factor in other.terms.items():
             terms[name] = terms.get(name, 0) + factor
-        return Index(terms, self.constant + other.constant)
+        return type(self)(terms, self.constant + other.constant)
 
     def __mul__(self, factor: int) -> Index:
         if not isinstance(factor, int):
             raise RecurrenceError(f"indices must be affine, but ({self}) is multiplied by ({factor})")
-        return Index({name: own * factor for name, own in self.terms.items()}, self.constant * factor)
+        return type(self)({name: own * factor for name, own in self.terms.items()}, self.constant * factor)
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -55,16 +61,16 @@ class Index:
         return -self + other
 
     def __ge__(self, other: Index | int) -> Condition:
-        return Condition((self - other,))
+        return Condition((as_index(self - other),))
 
     def __gt__(self, other: Index | int) -> Condition:
-        return Condition((self - other - 1,))
+        return Condition((as_index(self - other - 1),))
 
     def __le__(self, other: Index | int) -> Condition:
-        return as_index(other) >= self
+        return -self >= -as_index(other)
 
     def __lt__(self, other: Index | int) -> Condition:
-        return as_index(other) > self
+        return -self > -as_index(other)
 
     def equals(self, other: Index | int) -> Condition:
         """The condition that two indices are equal."""
@@ -103,10 +109,29 @@ class Condition:
         return Condition(self.constraints + other.constraints)
 
     def __bool__(self) -> NoReturn:
-        raise RecurrenceError(
-            "an index has no value while a recurrence is declared, so Python cannot branch on it: "
-            "use chart.when(condition) for rules, term.where(condition) for terms and & to join conditions"
-        )
+        raise RecurrenceError(_NO_BRANCHES)
+
+
+class DeclaredIndex(Index):
+    """An index in the hands of a recurrence, where Python's own tests on it would quietly take one branch."""
+
+    __slots__ = ()
+    __hash__ = Index.__hash__
+
+    @classmethod
+    def of(cls, index: Index) -> Index:
+        return cls(index.terms, index.constant)
+
+    def __eq__(self, other: object) -> NoReturn:
+        raise RecurrenceError(_NO_BRANCHES)
+
+    def __bool__(self) -> NoReturn:
+        raise RecurrenceError(_NO_BRANCHES)
+
+    def _refuse_division(self, other: object) -> NoReturn:
+        raise RecurrenceError(f"indices must be affine, so ({self}) cannot take part in a division")
+
+    __floordiv__ = __truediv__ = __mod__ = __rfloordiv__ = __rtruediv__ = __rmod__ = _refuse_division
 
 
 def variable(name: str) -> Index:
@@ -115,7 +140,7 @@ def variable(name: str) -> Index:
 
 def as_index(value: Index | int) -> Index:
     if isinstance(value, Index):
-        return value
+        return value if type(value) is Index else Index(value.terms, value.constant)
     if isinstance(value, int):
         return Index({}, value)
     raise RecurrenceError(f"expected an index or an integer, got {value!r}")

@@ -21,7 +21,7 @@ from typing import Any
 from structnlp.chart import checks, declared, domains
 from structnlp.chart.domains import Domain
 from structnlp.chart.form import Load, Program, Statement, Sweep, Table, unused_name
-from structnlp.chart.indices import Condition, Index, RecurrenceError, as_index, variable
+from structnlp.chart.indices import Condition, DeclaredIndex, Index, RecurrenceError, as_index, variable
 
 Layout = Callable[..., Sequence[Index]]
 
@@ -125,12 +125,12 @@ class Chart:
     def length(self, name: str) -> Index:
         """A number that each sentence has for itself. If all its lengths are 0, a sentence has one empty structure."""
         self._lengths.append(self._claim(name))
-        return variable(name)
+        return DeclaredIndex.of(variable(name))
 
     def size(self, name: str) -> Index:
         """A positive number that the whole batch shares, such as the number of labels."""
         self._sizes.append(self._claim(name))
-        return variable(name)
+        return DeclaredIndex.of(variable(name))
 
     def scores(self, name: str, *shape: Index | int, key: int | Sequence[int] | None = None) -> Array:
         """An input, shaped as given without its batch axis.
@@ -210,7 +210,7 @@ class Chart:
         own = unused_name(_identifier(name), self._names | {block.name for block in self._open if block.name})
         # Counting from a moving start keeps the range equal for neighbouring cells, so that they can share a vector.
         index = variable(own) + first if first.terms else variable(own)
-        return _Block(own, (index - first, end - index - 1)), index
+        return _Block(own, (index - first, end - index - 1)), DeclaredIndex.of(index)
 
     @contextmanager
     def _inside(self, block: _Block) -> Iterator[None]:
