@@ -16,7 +16,9 @@ from structnlp.structures.spanning.ranking import rank_trees
 
 
 def graphs_of(recurrence: str, batch: Batch) -> Graphs:
-    return Graphs(batch.scores[0], batch.lengths[0], "single_root" in recurrence.split("+"))
+    graphs = Graphs(batch.scores[0], batch.lengths[0], "single_root" in recurrence.split("+"))
+    graphs.require_room(graphs.arcs.numel() * graphs.arcs.element_size())  # they may be a view of far less memory
+    return graphs
 
 
 def _merged(solver: Solver, graphs: Graphs, sums: bool) -> Graphs:

@@ -13,6 +13,8 @@ from structnlp.structures.spanning.graphs import Best, Graphs
 from structnlp.structures.spanning.labels import merge_labels as merge_labels
 from structnlp.structures.spanning.limits import ROUNDING
 
+_BYTES_PER_STEP = 32  # for each arc: the four float64 numbers that autograd keeps
+
 
 def _log_sum(scores: Tensor, axis: int) -> Tensor:
     """Logsumexp whose derivatives are 0 at -inf, and sum to 1 however large the scores are."""
@@ -40,6 +42,9 @@ def log_partition(graphs: Graphs) -> Tensor:
     The pivot of word k is the weight that still enters it, and ``w[h, d] += w[h, k] * w[k, d] / pivot`` replaces the
     paths through k. With a single root, the root's arcs enter only the last pivot.
     """
+    batch, size = graphs.arcs.shape[:2]
+    kept_steps = size if torch.is_grad_enabled() and graphs.arcs.requires_grad else 1
+    graphs.require_room(_BYTES_PER_STEP * batch * size**2 * kept_steps)
     labelled, is_sound = _counted(graphs)
     peaks = labelled.detach().amax((1, 3), keepdim=True).nan_to_num(neginf=0)
     arcs, total = _log_sum(labelled - peaks, 3), peaks.sum((1, 2, 3))
