@@ -56,12 +56,14 @@ def measure(program: Program, shapes: Sequence[Sequence[int]], batch_size: int) 
                     found.setdefault(name, (actual - extent.constant) // factor)
     for table, shape in zip(program.inputs, shapes, strict=False):
         is_known = found.keys() >= set(program.extents)
-        if not is_known or tuple(shape) not in (own := shape_of(program, table, found), (batch_size, *own)):
+        own = shape_of(program, table, found) if is_known else ()
+        # Comparing shapes of unequal rank would tie an exported program to a batch size that differs from the length.
+        if not is_known or tuple(shape) != ((batch_size, *own) if len(shape) > len(own) else own):
             axes = ", ".join(map(str, table.shape))
             meaning = f" = {[batch_size, *own]}" if is_known else ""
             raise ValueError(f"{table.name} has shape {list(shape)}, expected [batch, {axes}]{meaning}")
     for name in program.extents:
-        if found[name] < (name in program.sizes):
+        if found[name] < int(name in program.sizes):
             raise ValueError(f"the scores' shapes {[list(shape) for shape in shapes]} leave no room for {name}")
     return {name: found[name] for name in program.extents}
 

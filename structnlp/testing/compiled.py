@@ -91,6 +91,24 @@ def torch_compile(subject: Subject) -> None:
         compiled(inputs, arguments | {"lengths": arguments["lengths"] + 1})
 
 
+def dynamic_shapes(subject: Subject) -> None:
+    """One compiled graph serves every batch size and length, those that are equal included."""
+    if subject.backend == "torch":
+        return
+
+    def ask(scores: dict[str, Tensor], given: dict[str, Any]) -> tuple[Tensor, Tensor]:
+        distribution = subject.cls(**scores, **given)
+        return distribution.log_partition, distribution.argmax
+
+    torch.compiler.reset()
+    compiled = torch.compile(ask, fullgraph=True, dynamic=True, backend="aot_eager")
+    for batch, words in ((13, 7), (9, 9)):
+        case = subject.case([words] * (batch - 1) + [2], words)
+        inputs, arguments = case.inputs(requires_grad=True), case.arguments()
+        with torch.compiler.set_stance("default" if batch == 13 else "fail_on_recompile"):
+            torch.testing.assert_close(compiled(inputs, arguments), ask(inputs, arguments))
+
+
 def third_derivative(subject: Subject) -> None:
     """It is right on the torch back end, and refused on the others."""
     case = subject.case()

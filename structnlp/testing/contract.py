@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from itertools import product
 from operator import attrgetter
 from typing import Any
 
@@ -130,6 +131,14 @@ def offsets(subject: Subject) -> None:
         p.compare(f"max at {offset}", attrgetter("max"), gradients=False)
         found = p.oracle.score(p.build().argmax[None])[0]
         subject.assert_close((found - p.oracle.max).nan_to_num(), torch.zeros(len(found)), f"argmax at {offset}")
+
+
+def scales(subject: Subject) -> None:
+    """Scales and masks on both sides of the point at which a fast number format gives up for an exact one."""
+    plain = subject.case([subject.enumerator.words] * 4)
+    for scale, mask in product((10, 30, 60, 100, 300, 1e3, 1e5, 1e6), (0, -1e4, -1e9, -math.inf)):
+        case = plain.changed(lambda _, scores, scale=scale: torch.randn_like(scores) * scale).masked(mask)  # type: ignore[misc]
+        case.compare(f"log_partition at scale {scale} under masks of {mask}", attrgetter("log_partition"))
 
 
 def finite_masks(subject: Subject) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Callable, Iterable
 from itertools import product
 
@@ -38,6 +39,7 @@ CHECKS: dict[str, Callable[[Subject], None]] = {
         contract.no_structure,
         contract.not_a_number,
         contract.offsets,
+        contract.scales,
         contract.finite_masks,
         contract.huge_scores,
         contract.grad_modes,
@@ -51,6 +53,7 @@ CHECKS: dict[str, Callable[[Subject], None]] = {
         refusals.too_large,
         compiled.kernel_reuse,
         compiled.torch_compile,
+        compiled.dynamic_shapes,
         compiled.third_derivative,
     )
 }
@@ -88,7 +91,7 @@ def check_structure(
     for backend, dtype, name in product(backends, dtypes, names):
         try:
             with torch.random.fork_rng([device] if device.type == "cuda" else []), compiled.back_ends_used() as used:
-                torch.manual_seed(seed * len(CHECKS) + list(CHECKS).index(name))
+                torch.manual_seed(zlib.crc32(f"{name} {seed}".encode()))
                 CHECKS[name](Subject(cls, enumerator, backend, dtype, device, draws))
             _assert_back_end(used, backend, name)
         except Exception as error:

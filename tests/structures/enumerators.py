@@ -165,7 +165,8 @@ class Parses(Enumerator):
         """A short sentence has no use for some rules, and a lone word none for its preterminals."""
         symbols = range(self.phrases + self.tags)
         rules = [("rules", *rule) for rule in product(range(self.phrases), symbols, symbols) if length]
-        return rules + [("terminals", word, tag) for word in range(length) for tag in range(self.tags)]
+        words = list(product(range(length), range(self.tags)))
+        return rules + [("terminals", *at) for at in words] + [("spans", i, i, self.phrases + tag) for i, tag in words]
 
 
 class Paths(Enumerator):

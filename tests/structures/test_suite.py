@@ -15,21 +15,24 @@ from structnlp.testing import CHECKS, check_structure
 CORE = {"log_partition", "argmax", "score", "non_structures"}
 QUERIES = CORE | {"marginals", "second_derivatives", "mbr", "sample", "topk", "entropy", "restrict", "given"}
 QUERIES |= {"divergences", "expectation", "relaxed_sample", "random_batches", "finite_differences", "part_marginals"}
-ROUNDING = {"log_partition", "offsets", "finite_masks", "huge_scores", "half_precision"}
-REPETITIVE = {"grad_modes", "determinism", "no_structure", "inputs_unchanged", "half_precision"}  # of shared code
-INTERPRETED = {"log_partition", "argmax", "topk", "entropy", "second_derivatives", "sample", "huge_scores", "ties"}
+ROUNDING = {"log_partition", "scales", "offsets", "finite_masks", "huge_scores", "half_precision"}
+REPETITIVE = {"scales", "grad_modes", "determinism", "no_structure", "inputs_unchanged", "half_precision"}
+INTERPRETED = {
+    "chain": {"log_partition", "argmax", "topk", "entropy", "second_derivatives", "sample", "huge_scores", "ties"},
+    "tree": {"log_partition", "argmax", "entropy", "sample"},
+}
 SMALL = {"chain": (sn.LinearChain, Chains(tags=2, words=3)), "tree": (sn.DependencyTree, Dependencies(words=3))}
 
 
 def is_default(name, check, backend, dtype):
     if backend == "triton":
-        return dtype == "float32" and (torch.cuda.is_available() or (name in SMALL and check in INTERPRETED))
-    if dtype == "float32":
-        return backend == "numba" and name in SMALL and check in ROUNDING
-    if name in OPTIONS:
-        return check in CORE
+        return dtype == "float32" and (torch.cuda.is_available() or check in INTERPRETED.get(name, ()))
     if backend == "torch":
-        return name in SMALL or check not in REPETITIVE
+        return dtype == "float64" and (name in SMALL or check in CORE or not (name in OPTIONS or check in REPETITIVE))
+    if name in OPTIONS:
+        return dtype == "float32" and check in CORE
+    if dtype == "float32":
+        return (name in SMALL and check in ROUNDING) or (name in ("semi_markov", "constituency") and check == "scales")
     return name in SMALL or check in QUERIES | {"ties", "too_large", "edge_sizes", "strides"}
 
 
