@@ -101,7 +101,6 @@ def test_decode_exports(strict, tmp_path):
     assert torch.equal(exported(decoder, tmp_path, strict=strict)(*given), decoder(*given))
 
 
-@pytest.mark.xfail(reason="chart.batch.measure does not yet accept symbolic sizes")
 @pytest.mark.parametrize("strict", [False, True])
 def test_decode_exports_for_any_batch_size_and_length(strict, tmp_path):
     decoder, axes = Decoder(), {0: torch.export.Dim("batch"), 1: torch.export.Dim("length")}
