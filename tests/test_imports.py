@@ -17,6 +17,7 @@ LAYERS = [
     {"tasks"},
     {"learners", "interop"},
     {"nn", "data", "testing"},
+    {"search"},
     {"structures"},
     {"chart"},
     {"errors", "schemes"},
