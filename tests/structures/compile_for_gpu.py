@@ -1,0 +1,33 @@
+"""Compile a structure's Triton kernels for an H100, which needs no GPU: ``compile_for_gpu.py NAME DTYPE QUERY...``
+
+It runs as a script because Triton cannot compile in a process that interprets.
+"""
+
+import sys
+
+import torch
+import triton
+from shipped import EVERYTHING
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+
+from structnlp.chart.backends import triton_backend
+from structnlp.chart.queries import Query
+from structnlp.testing.cases import Subject
+
+name, dtype, *kinds = sys.argv[1:]
+distribution = Subject(*EVERYTHING[name], "torch", getattr(torch, dtype), torch.device("cpu"), 0).case().build()
+distribution, _ = distribution._identified
+inputs, batch = tuple(distribution.recurrence.inputs), distribution._inference._batch
+for kind in kinds:
+    wanted = inputs if kind in ("sum", "entropy") else (distribution.identifying_part or inputs[0],)
+    query = Query(distribution.recurrence.key, kind, wanted)
+    kernels = [triton_backend.kernel(query, batch)]
+    if kernels[0].may_give_up:
+        kernels.append(triton_backend.kernel(query, batch, is_retry=True))
+    for kernel in kernels:
+        module = kernel._compile()
+        for launch in kernel.launches:
+            source = ASTSource(getattr(module, launch.name), kernel.parameters, {})
+            built = triton.compile(source, target=GPUTarget("cuda", 90, 32), options={"num_warps": launch.warps})
+            print(kind, len(built.asm["cubin"]), built.metadata.shared)
