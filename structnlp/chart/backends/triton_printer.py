@@ -206,6 +206,8 @@ class TritonPrinter(Printer):
     def operation(self, name: str, args: list[str], result: Type) -> str:
         if name == "cast":
             return f"tl.cast({args[0]}, tl.{result})"
+        if name in ("maximum", "minimum"):  # Triton's own treat NaN differently in its interpreter
+            return f"tl.where({args[0]} {'>' if name == 'maximum' else '<'} {args[1]}, {args[0]}, {args[1]})"
         return f"{_RENAMED.get(name, name if name in self.reserved else f'tl.{name}')}({', '.join(args)})"
 
     def constant(self, text: str, its_type: Type) -> str:
