@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from structnlp import chart as chart
     from structnlp import interop as interop
     from structnlp import nn as nn
+    from structnlp import search as search
     from structnlp import testing as testing
     from structnlp.structures.alignment import MonotoneAlignment as MonotoneAlignment
     from structnlp.structures.chain import LinearChain as LinearChain
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from structnlp.structures.structure import Structure as Structure
     from structnlp.tasks.storage import load as load
 
-_MODULES = ("chart", "interop", "nn", "testing")
+_MODULES = ("chart", "interop", "nn", "search", "testing")
 _HOMES = {
     "DependencyTree": "structures.dependency",
     "LinearChain": "structures.chain",

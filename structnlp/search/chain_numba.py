@@ -24,7 +24,7 @@ from structnlp.chart.backends.lanes import (
     store,
     where,
 )
-from structnlp.structures.spanning.cpu.launch import launch
+from structnlp.chart.backends.numba_launch import launch
 from structnlp.structures.spanning.cpu.tables import compiled
 
 

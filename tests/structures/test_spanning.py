@@ -303,7 +303,7 @@ from triton.compiler import ASTSource
 from triton.runtime.jit import mangle_type
 from structnlp.search import chain_triton
 from structnlp.structures.spanning import triton_engine
-from structnlp.structures.spanning.gpu import launch
+from structnlp.chart.backends import triton_launch
 from structnlp.structures.spanning.graphs import Graphs
 
 def build(kernel, jobs, arguments, warps):
@@ -311,7 +311,7 @@ def build(kernel, jobs, arguments, warps):
     source = ASTSource(kernel, {name: mangle_type(each) for name, each in named.items()}, {})
     print(len(triton.compile(source, target=GPUTarget("cuda", 90, 32), options={"num_warps": warps}).asm["cubin"]))
 
-launch.start = build
+triton_launch.start = build
 kernels, graphs = triton_engine.TritonKernels(), Graphs(torch.zeros(2, 5, 5), None, True)
 kernels.sum_trees(graphs, True, True, graphs.arcs)
 kernels.best_trees(graphs, True)

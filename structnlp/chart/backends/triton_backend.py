@@ -12,9 +12,10 @@ import triton
 from torch import Tensor
 
 from structnlp.chart import domains
-from structnlp.chart.backends.cache import folder, import_source
+from structnlp.chart.backends.cache import import_source
 from structnlp.chart.backends.kernel import SCORE_TYPES, Kernel
 from structnlp.chart.backends.launches import Tuning
+from structnlp.chart.backends.triton_launch import start
 from structnlp.chart.backends.triton_printer import TritonPrinter
 from structnlp.chart.batch import Batch, ChartTooLargeError, extents_of, repeated, shape_of, with_strides
 from structnlp.chart.indices import variable
@@ -38,7 +39,6 @@ class TritonKernel(Kernel):
         super().__init__(query, program, printer.source())
         self.launches, self.parameters = printer.launches, printer.parameters()
         self._is_retry, self._parts = is_retry, lru_cache(maxsize=1024)(self._count_parts)
-        self._compiled: dict[tuple[str, torch.device], Any] = {}
 
     def _compile(self) -> ModuleType:
         return import_source(self.source)
@@ -65,19 +65,11 @@ class TritonKernel(Kernel):
         for scores, strides in map(with_strides, batch.scores, self.program.inputs):
             arguments += (scores, *strides)
         arguments += outputs
-        with torch.cuda.device(device.index if device.type == "cuda" else -1):
-            for launch in self.launches:
-                parts = self._parts(launch.name, extents, batch.size, _processors(device))
-                is_team = parts > 1 and not launch.is_flat
-                arrivals = torch.zeros(batch.size, dtype=torch.int64, device=device) if is_team else _unused(device)
-                grid = (batch.size * parts, 1, 1)
-                if compiled := self._compiled.get((launch.name, device)):
-                    compiled[grid](parts, arrivals, *arguments)  # nothing is specialised, so skip Triton's dispatch
-                    continue
-                with triton.knobs.cache.scope():
-                    triton.knobs.cache.dir = str(folder() / "triton")
-                    function = getattr(self._module, launch.name)[grid]
-                    self._compiled[launch.name, device] = function(parts, arrivals, *arguments, num_warps=launch.warps)
+        for launch in self.launches:
+            parts = self._parts(launch.name, extents, batch.size, _processors(device))
+            is_team = parts > 1 and not launch.is_flat
+            arrivals = torch.zeros(batch.size, dtype=torch.int64, device=device) if is_team else _unused(device)
+            start(getattr(self._module, launch.name), batch.size * parts, [arrivals, parts, *arguments], launch.warps)
 
     def _count_parts(self, name: str, extents: tuple[int, ...], batch_size: int, processors: int) -> int:
         """The number of programs for each sentence."""

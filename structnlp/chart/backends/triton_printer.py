@@ -65,7 +65,7 @@ class TritonPrinter(Printer):
     def parameters(self) -> dict[str, str]:
         """Every kernel's parameters with their Triton types."""
         pointers = {"float32": "*fp32", "float64": "*fp64", "int64": "*i64"}
-        found = {"parts": "i32", "arrivals": "*i64", "charts": "*i8", "chart_bytes": "i64"}
+        found = {"arrivals": "*i64", "parts": "i32", "charts": "*i8", "chart_bytes": "i64"}
         found |= {str(self.sizes[name]): "i32" for name in self.program.extents}
         for name in self.program.lengths:
             found |= dict(zip(self._length_parameters(name), ("*i64", "i32"), strict=True))

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from structnlp.chart.backends import threads
+from structnlp.chart.backends.numba_launch import launch
 from structnlp.structures.spanning.answers import answer
 from structnlp.structures.spanning.cpu import arborescence, labels, matrix_tree, sampling
-from structnlp.structures.spanning.cpu.launch import launch
 from structnlp.structures.spanning.cpu.tables import row_length
 from structnlp.structures.spanning.graphs import Graphs
 from structnlp.structures.spanning.kernels import Algorithm, Kernels

@@ -7,8 +7,9 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from structnlp.chart.backends import triton_launch
 from structnlp.structures.spanning.answers import answer
-from structnlp.structures.spanning.gpu import arborescence, launch, matrix_tree, sampling
+from structnlp.structures.spanning.gpu import arborescence, matrix_tree, sampling
 from structnlp.structures.spanning.gpu.tables import row_length
 from structnlp.structures.spanning.graphs import Graphs
 from structnlp.structures.spanning.kernels import Algorithm, Kernels
@@ -29,7 +30,7 @@ class TritonKernels(Kernels):
         room = arcs.new_empty(jobs * room_size, dtype=torch.float64)
         lengths = (room.view(torch.int64), 0) if graphs.lengths is None else (graphs.lengths, 1)
         shared = [room, room_size, arcs, *lengths, size, stride, int(graphs.single_root)]
-        launch.start(getattr(home, algorithm), jobs, [*shared, *arguments], WARPS[algorithm])
+        triton_launch.start(getattr(home, algorithm), jobs, [*shared, *arguments], WARPS[algorithm])
 
     def jobs_at_once(self, graphs: Graphs) -> int:
         return _SAMPLING_PROGRAMS if graphs.arcs.is_cuda else 1

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import triton
 import triton.language as tl
 
+from structnlp.chart.backends.triton_launch import kernel
 from structnlp.structures.spanning import limits
-from structnlp.structures.spanning.gpu.launch import kernel
 from structnlp.structures.spanning.gpu.tables import (
     COLUMNS,
     INF,
