@@ -1,9 +1,13 @@
 """Options for the whole suite. Without a GPU, Triton kernels run in Triton's interpreter."""
 
+import math
 import os
+from unittest import mock
 
 import pytest
 import torch
+
+GUARD_BYTES, GUARD_VALUE = 4096, 0x5A
 
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # Triton reads this when it is imported
@@ -31,3 +35,28 @@ def device(backend):
         return torch.device("cpu")
     pytest.importorskip("triton")
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@pytest.fixture
+def guarded_buffers(monkeypatch):
+    """Kernels check no bounds, so fill their buffers with NaN and fail if one writes to the bytes around them."""
+    from structnlp.chart.backends.kernel import Kernel
+
+    run = Kernel.run
+
+    def guarded_run(kernel, *arguments):
+        buffers = []
+
+        def empty(shape, *, dtype, device):
+            size = (shape if isinstance(shape, int) else math.prod(shape)) * dtype.itemsize
+            buffers.append(torch.full((size + 2 * GUARD_BYTES,), GUARD_VALUE, dtype=torch.int8, device=device))
+            return buffers[-1][GUARD_BYTES:-GUARD_BYTES].fill_(-1).view(dtype).view(shape).detach()
+
+        with mock.patch.object(torch, "empty", empty):
+            outputs = run(kernel, *arguments)
+        for buffer in buffers:
+            guards = torch.cat([buffer[:GUARD_BYTES], buffer[-GUARD_BYTES:]])
+            assert (guards == GUARD_VALUE).all(), f"{kernel.query} wrote outside a buffer"
+        return outputs
+
+    monkeypatch.setattr(Kernel, "run", guarded_run)

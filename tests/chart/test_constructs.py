@@ -175,7 +175,7 @@ def cases():
 
 
 @pytest.mark.parametrize(("declare", "query", "backend", "dtype"), list(cases()))
-def test_construct(declare, query, backend, dtype, device):
+def test_construct(declare, query, backend, dtype, device, guarded_buffers):
     with back_ends_used() as used:
         query(Problem(declare, backend, dtype, device))
     assert used == {backend}

@@ -40,7 +40,7 @@ def skip_if_interpreted(backend, device):
 
 @pytest.mark.parametrize("backend", ["numba", "triton"])
 @pytest.mark.parametrize("name", AWKWARD)
-def test_awkward_sizes_equal_the_torch_back_end(name, backend, device):
+def test_awkward_sizes_equal_the_torch_back_end(name, backend, device, guarded_buffers):
     if name != "chain-33x17":
         skip_if_interpreted(backend, device)
     cls, enumerator, words = AWKWARD[name]

@@ -42,7 +42,7 @@ def cases():
 
 
 @pytest.mark.parametrize(("name", "check", "backend", "dtype"), list(cases()))
-def test_structure(name, check, backend, dtype, device):
+def test_structure(name, check, backend, dtype, device, guarded_buffers):
     is_interpreted = backend == "triton" and device.type == "cpu"
     if is_interpreted and name not in SMALL:
         pytest.skip("needs a GPU: Triton's interpreter is too slow")
