@@ -236,6 +236,8 @@ class Printer:
 
     def _product(self, role: str, shape: Sequence[Index], strides: Sequence[str]) -> str:
         extent = _grouped(str(shape[0]))
+        if shape[0].constant < 0:  # such as n - 1, in a sentence without words
+            extent = f"({extent} * ({extent} > 0))"
         if strides:
             return f"{extent} * {strides[0]}"
         return self.row_length(extent) if role == "chart" else extent
