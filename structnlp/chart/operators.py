@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from types import ModuleType
 from typing import Any, NamedTuple, NoReturn
@@ -123,18 +123,23 @@ class _Scalar(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> Any:
         scores, moving = ctx.saved_tensors, ctx.moving
-        upstream = (upstream if ctx.kind == "sum" else -upstream).to(scores[0].dtype)
+        upstream = upstream if ctx.kind == "sum" else -upstream
         if torch.is_grad_enabled() and ctx.kind == "sum":
-            found, multiply = marginals(ctx.call, scores, moving), torch.mul
+            found = _scaled(marginals(ctx.call, scores, moving), upstream, torch.mul)
         elif torch.compiler.is_compiling():
-            found, multiply = ctx.found, torch.mul
+            found = _scaled(ctx.found, upstream, torch.mul)
         else:  # what was found becomes the gradient, so a second pass over a retained graph finds it anew
             found, ctx.found = ctx.found or run(ctx.call, ctx.kind, scores, moving)[-len(moving) :], None
-            multiply = Tensor.mul_  # type: ignore[assignment]
             if torch.is_grad_enabled():
-                found, multiply = [each + _NoThirdDerivative.apply(*scores) for each in found], torch.mul
-        scaled = [multiply(each, upstream.view(-1, *[1] * (each.dim() - 1))) for each in found]
-        return None, None, None, None, *_per_input(ctx.call, scores, moving, scaled)
+                found = _scaled([each + _NoThirdDerivative.apply(*scores) for each in found], upstream, torch.mul)
+            elif not (upstream.is_cpu and upstream.tolist() == [1] * ctx.call.size):  # a summed loss needs no pass
+                found = _scaled(found, upstream, Tensor.mul_)
+        return None, None, None, None, *_per_input(ctx.call, scores, moving, found)
+
+
+def _scaled(gradients: Sequence[Tensor], factors: Tensor, multiply: Callable[..., Tensor]) -> list[Tensor]:
+    factors = factors.to(gradients[0].dtype)
+    return [multiply(each, factors.view(-1, *[1] * (each.dim() - 1))) for each in gradients]
 
 
 class _Marginals(torch.autograd.Function):

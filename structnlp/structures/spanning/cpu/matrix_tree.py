@@ -5,7 +5,8 @@ and each leaves behind the row and the column that it had at its turn. The rever
 the derivative of log Z by it, and each tangent with that derivative's tangent.
 
 Elimination only raises weights. So in a *plain* sentence, where every arc starts within `_PLAIN_RANGE` of its word's
-best, whatever underflows is negligible: its exponents stay 0, and the inner loops skip them.
+best, whatever underflows is negligible: its exponents are all 0, so the inner loops skip them, and their table
+keeps the arcs' first weights instead.
 """
 
 # mypy: disable-error-code="call-arg, var-annotated"
@@ -207,8 +208,7 @@ def _eliminate(state: Elimination, is_plain: bool) -> tuple[float, int]:
             mantissa, power = weigh(load(state.scores, at, True))
             if is_plain:
                 mantissa = scale(mantissa, power)
-            else:
-                store(state.arcs.exponents, at, power, True)
+            store(state.arcs.exponents, at, mantissa if is_plain else power, True)
             store(state.arcs.mantissas, at, mantissa, True)
             if state.has_tangent:
                 direction = where(mantissa > 0.0, load(state.direction, at, True), 0.0)
@@ -291,8 +291,10 @@ def _collect(state: Elimination, word: int, is_plain: bool) -> float:
     arcs, row, sums, expected = state.arcs, word * state.sentence.stride, spread(0.0), spread(0.0)
     for at in range(row, row + state.sentence.words + 1, WIDTH):
         scores = load(state.scores, at, True)
-        mantissa, power = weigh(scores)
-        share = scale(mantissa, power - _exponents(arcs.exponents, at, is_plain))
+        share = load(arcs.exponents, at, True)
+        if not is_plain:
+            mantissa, power = weigh(scores)
+            share = scale(mantissa, power - share)
         marginal = share * load(arcs.mantissas, at, True)
         sums, expected = sums + marginal, expected + marginal * maximum(scores, LOWEST_SCORE)
         store(state.scores, at, marginal, True)
