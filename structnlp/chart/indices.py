@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NoReturn
 
-
 _NO_BRANCHES = (
     "an index has no value while a recurrence is declared, so Python cannot branch on it: use chart.when(condition) "
     "for rules and term.where(condition) for terms; join conditions with &, and write i.equals(j) for i == j"

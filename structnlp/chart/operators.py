@@ -63,7 +63,8 @@ def _output_shapes(
     asked = _query(query)
     program = program_of(asked.recurrence)
     extents = measure(program, [each.shape for each in scores], size)
-    totals = {"entropy": [(size,), (size,)], "rank": [(size,), (size, draws)]}.get(asked.kind, [(size,)])
+    further: dict[str, list[tuple[int, ...]]] = {"entropy": [(size,)], "rank": [(size, draws)]}
+    totals = [(size,), *further.get(asked.kind, [])]
     outputs = [scores[0].new_empty(shape, dtype=torch.float64) for shape in totals]
     for table in program.inputs:
         if table.name in asked.wanted and asked.kind in ("sum", "entropy"):

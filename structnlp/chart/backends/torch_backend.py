@@ -24,6 +24,10 @@ from structnlp.chart.recurrences import program_of
 Values = dict[str, Any]  # each variable as a number, or as a tensor on the CPU whose first axis is the batch
 
 
+def _each_rank(cells: Sequence[Tensor]) -> Any:
+    return (slice(None), *cells)
+
+
 class _Rows:
     """A table shaped ``[semiring, batch, ...]``, in rows, so that a step's derivative touches only those it read."""
 
@@ -37,11 +41,12 @@ class _Rows:
     def read(self, sentences: Tensor, at: Sequence[Tensor]) -> Tensor:
         at = [index.clamp(0, extent - 1) for index, extent in zip(at, self.shape, strict=True)]
         first, block = self._block(at)
-        return block[:, sentences.clamp(max=block.shape[1] - 1), at[0] - first, *at[1:]]
+        cells = (sentences.clamp(max=block.shape[1] - 1), at[0] - first, *at[1:])
+        return block[_each_rank(cells)]
 
     def write(self, sentences: Tensor, at: Sequence[Tensor], weights: Tensor) -> None:
         first, block = self._block(at)
-        block[:, sentences, at[0] - first, *at[1:]] = weights
+        block[_each_rank((sentences, at[0] - first, *at[1:]))] = weights
         self.rows[first : first + block.shape[2]] = block.unbind(2)
 
 
