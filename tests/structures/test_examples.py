@@ -33,14 +33,18 @@ def test_docstrings(name):
 def run_page(name):
     """Runs a page's Python blocks as one script, and returns its variables."""
     variables = {"__name__": name}
-    blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs" / f"{name}.md").read_text(), re.DOTALL | re.MULTILINE)
+    blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / name).read_text(), re.DOTALL | re.MULTILINE)
     for number, block in enumerate(blocks, 1):
-        exec(compile(block, f"docs/{name}.md, block {number}", "exec"), variables)
+        exec(compile(block, f"{name}, block {number}", "exec"), variables)
     return variables
 
 
+def test_the_readme():
+    assert run_page("README.md")["arcs"].grad.abs().sum() > 0
+
+
 def test_the_page_on_structures():
-    assert isinstance(run_page("structures")["trees"], sn.DependencyTree)
+    assert isinstance(run_page("docs/structures.md")["trees"], sn.DependencyTree)
 
 
 @pytest.mark.parametrize(
@@ -52,7 +56,7 @@ def test_the_page_on_structures():
     ],
 )
 def test_the_structure_on_the_page_on_recurrences(backend, checks, device):
-    page = run_page("recurrences")  # which itself runs the whole suite on the torch back end
+    page = run_page("docs/recurrences.md")  # which itself runs the whole suite on the torch back end
     sn.testing.check_structure(
         page["Brackets"],
         page["AllBrackets"](),
