@@ -37,6 +37,10 @@ def factors(of: Reduce) -> tuple[Load, ...]:
     return cast(tuple[Load, ...], of.body.children)
 
 
+def has_factors(rule: Rule) -> bool:
+    return any(map(factors, terms(rule)))
+
+
 def has_alternatives(rule: Rule) -> bool:
     """Whether a cell adds up several terms, rather than being a single product."""
     return len(terms(rule)) > 1 or any(each.over for each in terms(rule))
@@ -63,6 +67,16 @@ def uses(program: Program, cell: Load, context: Domain) -> Iterator[Use]:
             for factor in factors(each):
                 if factor.table == cell.table and (use := _invert(place, each, factor, cell, context)):
                     yield use
+
+
+def dead_ends(program: Program, place: Placed) -> list[Domain]:
+    """Where the cells of a rule are read by no other."""
+    context = program.facts + place.domain
+    unread = [] if target(place.rule) is RESULT or domains.is_empty(context) else [context]
+    for use in uses(program, target(place.rule), context):
+        is_read = domains.simplify(domains.project(use.domain, use.over), context)
+        unread = [piece for part in unread for piece in domains.subtract(part, is_read)]
+    return [domains.simplify(piece, program.facts) for piece in unread]
 
 
 def _invert(place: Placed, read_in: Reduce, factor: Load, cell: Load, context: Domain) -> Use | None:

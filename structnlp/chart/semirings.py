@@ -39,6 +39,8 @@ class Alternative:
 class Semiring:
     """``plus`` returns the fields of a sum, together with any notes that a later pass reads."""
 
+    may_give_up = False  # whether it makes a mantissa NaN when it cannot hold a weight
+
     @property
     def one(self) -> Fields:
         return {"level": Const(0, "float64")}
@@ -189,6 +191,8 @@ class NarrowScaled(Scaled):
 
     sum_type: Type = "float32"
     notes = ("level", "mantissa")  # with exact levels, a cell's own fields serve
+
+    may_give_up = True
 
     EXACT = 2.0**20
     NEGLIGIBLE = -(2.0**28)

@@ -59,3 +59,9 @@ def test_distributions_with_different_options_do_not_affect_each_other(backend, 
 def test_ties_go_to_the_lowest_tag(backend, device):
     emissions = torch.tensor([[[0.0, 0.0, 0.0], [-1.0, 0.0, 0.0]]], dtype=torch.float64, device=device)
     assert sn.LinearChain(emissions, emissions.new_zeros(3, 3), backend=backend).argmax.tolist() == [[0, 1]]
+
+
+def test_extreme_scores_in_a_cell_that_leads_nowhere_leave_no_nan(backend, device):
+    terminals = torch.full((1, 1, 2), -1e9, device=device)  # one word has no parse, so its cell is never used
+    grammar = sn.PCFG(terminals, torch.zeros(1, 3, 3, device=device), torch.zeros(1, device=device), backend=backend)
+    assert grammar.marginals.tolist() == [[[0, 0]]]

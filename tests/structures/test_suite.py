@@ -31,6 +31,8 @@ def is_default(name, check, backend, dtype):
         return dtype == "float64" and (name in SMALL or check in CORE or not (name in OPTIONS or check in REPETITIVE))
     if name in OPTIONS:
         return dtype == "float32" and check in CORE
+    if dtype == "float32" and name == "pcfg":  # it has cells that lead to no result, and may give up in them
+        return check in {"finite_masks", "huge_scores"}
     if dtype == "float32":
         return (name in SMALL and check in ROUNDING) or (name in ("semi_markov", "constituency") and check == "scales")
     return name in SMALL or check in QUERIES | {"ties", "too_large", "edge_sizes", "strides"}

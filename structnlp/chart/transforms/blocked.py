@@ -96,6 +96,7 @@ class BlockedInside(Inside):
         assert labels
         self._labels = labels
         super().__init__(source, Scaled("float64"), score_type)
+        self.may_give_up = True
         copies = tuple(rule for table in source.inputs for rule in self._copy(table))
         self.program = replace(self.program, body=copies + self.program.body)
 

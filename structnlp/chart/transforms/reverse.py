@@ -30,6 +30,8 @@ from structnlp.chart.form import (
 from structnlp.chart.semirings import Summing
 from structnlp.chart.transforms.inside import TOTAL, Inside, field
 
+_MOST_PIECES = 2  # beyond this, looking at all of a rule's cells makes shorter code
+
 
 def reverse(inside: Inside, wanted: Sequence[str]) -> Program:
     """The forward pass followed by the marginals of the ``wanted`` scores, which are 0 in the padding."""
@@ -53,7 +55,7 @@ def reverse(inside: Inside, wanted: Sequence[str]) -> Program:
 
     def flow_rule(place: Placed) -> list[Rule]:
         rule = place.rule
-        if not any(map(declared.factors, declared.terms(rule))):
+        if not declared.has_factors(rule):
             return []
         flow = gathered(declared.target(rule), place.domain)
         if declared.has_alternatives(rule):
@@ -71,4 +73,23 @@ def reverse(inside: Inside, wanted: Sequence[str]) -> Program:
 
     flows = map_rules(source.body, flow_rule, backwards=True)
     marginals = tuple(marginal_rule(scores) for scores in source.inputs if scores.name in wanted)
-    return replace(inside.program, body=inside.program.body + flows + marginals)
+    alarm = _alarm(inside) if inside.may_give_up and marginals else ()
+    return replace(inside.program, body=inside.program.body + flows + alarm + marginals)
+
+
+def _alarm(inside: Inside) -> tuple[Rule, ...]:
+    """Give up on the sentence if a cell that does not lead to the result did, since its NaN flows back all the same.
+
+    Such a NaN travels on until it reaches a cell that nothing reads, so only those need a look.
+    """
+    sums = []
+    for place in inside.source.rules:
+        ends = declared.dead_ends(inside.source, place) if declared.has_factors(place.rule) else []
+        mantissa = inside.weight(declared.target(place.rule))["mantissa"]
+        for domain in ends if len(ends) <= _MOST_PIECES else [place.domain]:
+            sums.append(reduction("sum", (*place.steps, *place.rule.cells), domain, mantissa))
+    if not sums:
+        return ()
+    probe = reduce(operator.add, sums)
+    is_nan = where(probe.equals(probe), 0, Const(1, "int32")) > 0
+    return (Rule((), (), ((TOTAL, Const(math.nan, "float64")),), guard=is_nan),)
