@@ -154,7 +154,8 @@ class Scaled(Summing):
     def lift(self, score: Expr) -> Fields:
         bits = score.to("float64") * _LOG2_E
         level = apply("round", bits)
-        fraction = where(bits.equals(-math.inf), 0, bits - level).to(score.type)
+        # Such numbers are whole, and a GPU that fuses the product with the difference would leave a huge remainder.
+        fraction = where(bits < -(2.0**52), 0, bits - level).to(score.type)
         return self._weight(level, apply("exp2_small", fraction).to(self.sum_type))
 
     def times(self, weights: Sequence[Fields]) -> Fields:

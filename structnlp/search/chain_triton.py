@@ -8,7 +8,7 @@ import triton.language as tl
 from torch import Tensor
 
 from structnlp.chart.backends import triton_launch
-from structnlp.structures.spanning.gpu.tables import INF, NAN, scalar
+from structnlp.structures.spanning.gpu.tables import INF, scalar
 
 _SLOTS, _TAGS, _CANDIDATES = tl.constexpr(8), tl.constexpr(64), tl.constexpr(128)
 WARPS = 1
@@ -131,7 +131,7 @@ def search_sentences(
     is_spoilt, first = tl.max(flaws) > 0, 0
     while first < width:
         ranks = first + tl.arange(0, _TAGS)
-        total = tl.where(is_spoilt, NAN, tl.load(totals + ranks, ranks < hypotheses, -INF))
+        total = tl.where(is_spoilt, float("nan"), tl.load(totals + ranks, ranks < hypotheses, -INF))
         tl.store(scores + ranks * batch + sentence, total, ranks < width)
         slots, word = ranks, words.to(tl.int64)
         while word > 0:

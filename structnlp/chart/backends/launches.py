@@ -22,10 +22,9 @@ class Tuning:
 
     columns: int = 64
     rows: int = 16
-    per_thread: int = 4
-    most_per_thread: int = 8
-    most_warps: int = 16
-    prefetches: bool = True
+    per_thread: int = 2
+    most_per_thread: int = 16
+    most_warps: int = 8
 
 
 @dataclass(frozen=True)

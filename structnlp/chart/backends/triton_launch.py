@@ -32,4 +32,5 @@ def start(kernel: Any, jobs: int, arguments: list[Any], warps: int) -> None:
             return
         with triton.knobs.cache.scope():
             triton.knobs.cache.dir = str(folder() / "triton")
-            _compiled[key] = kernel[(jobs,)](*arguments, num_warps=warps)
+            # A product fused into a difference would not be the number that was rounded, which huge scores expose.
+            _compiled[key] = kernel[(jobs,)](*arguments, num_warps=warps, enable_fp_fusion=False)

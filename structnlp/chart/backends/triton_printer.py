@@ -25,9 +25,8 @@ from structnlp.chart.form import (
     Type,
     padded,
     placed_rules,
-    substitute,
 )
-from structnlp.chart.indices import Index, as_index, variable
+from structnlp.chart.indices import Index, as_index
 from structnlp.chart.transforms.inside import TOTAL
 
 _HELPERS = "exponent, exponential, mix, nearest_integer, scale, wait_for_team"
@@ -37,9 +36,6 @@ _RENAMED = {"round": "nearest_integer", "exp2_small": "tl.exp2", "hash": "mix"}
 
 @dataclass(frozen=True)
 class _OpenSweep:
-    counter: str
-    first: str
-    step: int
     depth: int
     writes: frozenset[Table]
 
@@ -160,7 +156,7 @@ class TritonPrinter(Printer):
         stride = str(step)
         if sweep := self._next_sweep:
             writes = frozenset().union(*(place.rule.writes for place in placed_rules(sweep.body)))
-            self._sweeps.append(_OpenSweep(name, low if step > 0 else high, step, len(self.scopes), writes))
+            self._sweeps.append(_OpenSweep(len(self.scopes), writes))
         elif self._shares_next_loop:
             low, stride = f"{low} + part * {step}", f"parts * {step}"
         self._next_sweep, self._shares_next_loop = None, False
@@ -223,27 +219,6 @@ class TritonPrinter(Printer):
         return value
 
     def load(self, cell: Load) -> str:
-        if not (self._sweeps and self._can_prefetch(cell, sweep := self._sweeps[-1])):
-            return self._load(cell)
-        with self._at_depth(sweep.depth):
-            if name := self.recall(("ahead", cell)):
-                return name
-            with self._at_depth(sweep.depth - 1):
-                first = variable(self.assign(sweep.first, "first"))
-                ahead = self.assign(self._load(substitute(cell, {sweep.counter: first})), "ahead")
-            name = self.scopes[-1].names["ahead", cell] = self.assign(ahead)
-            self.emit(
-                f"{ahead} = {self._load(substitute(cell, {sweep.counter: variable(sweep.counter) + sweep.step}))}"
-            )
-        return name
-
-    def _can_prefetch(self, cell: Load, sweep: _OpenSweep) -> bool:
-        """Loading a round early hides the memory's latency, which would otherwise be most of a short round."""
-        others = (self.bindings[name].depth for name in cell.variables - {sweep.counter} if name in self.bindings)
-        is_ready = sweep.counter in cell.variables and cell.table not in sweep.writes
-        return self._tuning.prefetches and is_ready and max(others, default=0) < sweep.depth
-
-    def _load(self, cell: Load) -> str:
         mask = "".join(f", mask={mask}, other=0" for mask in self.load_mask(cell))
         return f"tl.load({self.table(cell.table)} + ({self.offset(cell)}){mask})"
 

@@ -9,7 +9,6 @@ from structnlp.chart.backends.triton_launch import kernel
 from structnlp.structures.spanning.gpu.tables import (
     COLUMNS,
     INF,
-    NAN,
     ROWS,
     Sentence,
     floats,
@@ -209,7 +208,7 @@ def best_trees(
 ) -> None:
     sentence = sentence_at(tl.program_id(0), lengths, has_lengths, size, stride)
     nodes = _nodes_in(sentence, room + sentence.number * room_size)
-    total, gap, rival = scalar(NAN), scalar(INF), 0
+    total, gap, rival = scalar(float("nan")), scalar(INF), 0
     if read(sentence, arcs, nodes.scores):
         total = scalar(-INF)
         if _solve(sentence, nodes, single_root):

@@ -11,7 +11,6 @@ from structnlp.structures.spanning import limits
 from structnlp.structures.spanning.gpu.tables import (
     COLUMNS,
     INF,
-    NAN,
     ROWS,
     Sentence,
     floats,
@@ -422,7 +421,7 @@ def sum_trees(
     wants_marginals: tl.constexpr = (entropies is not None) or (marginals is not None) or has_tangent
     if has_tangent:
         read(sentence, direction, state.direction)
-    total, entropy = scalar(NAN), scalar(NAN)
+    total, entropy = scalar(float("nan")), scalar(float("nan"))
     if read(sentence, arcs, state.scores):
         total, entropy = solve(state, single_root, wants_marginals, has_tangent)
     tl.store(totals + sentence.number, total)

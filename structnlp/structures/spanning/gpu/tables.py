@@ -6,7 +6,7 @@ import triton
 import triton.language as tl
 
 ROWS, COLUMNS = tl.constexpr(32), tl.constexpr(64)
-INF, NAN = tl.constexpr(float("inf")), tl.constexpr(float("nan"))
+INF = tl.constexpr(float("inf"))  # NaN cannot be one: Triton checks that globals still equal themselves
 
 
 class Sentence(NamedTuple):
