@@ -20,7 +20,7 @@ LAYERS = [
     {"search"},
     {"structures"},
     {"chart"},
-    {"errors", "schemes"},
+    {"errors", "paths", "schemes"},
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 

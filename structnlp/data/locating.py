@@ -5,10 +5,9 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-import platformdirs
-
 from structnlp.data.corpora import CORPORA, Corpus, CorpusFile
 from structnlp.errors import InputError
+from structnlp.paths import cache_root
 
 SAMPLES = Path(__file__).parent / "samples"
 
@@ -56,5 +55,5 @@ def _locate(name: str, corpus: Corpus, file: CorpusFile) -> Path:
 def _download(address: str, file: CorpusFile, folder: str) -> Path:
     import pooch  # slow to import, and seldom needed
 
-    cache = Path(os.environ.get("STRUCTNLP_CACHE") or platformdirs.user_cache_dir("structnlp")).expanduser()
+    cache = cache_root()
     return Path(pooch.retrieve(address, f"sha256:{file.sha256}", file.name, cache / "corpora" / folder))

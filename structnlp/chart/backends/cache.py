@@ -14,12 +14,12 @@ from functools import cache
 from pathlib import Path
 from types import ModuleType
 
-import platformdirs
+from structnlp.paths import cache_root
 
 
 def folder() -> Path:
     """``$STRUCTNLP_CACHE`` or the user's cache; where that cannot be written, a folder that ends with the process."""
-    path = Path(os.environ.get("STRUCTNLP_CACHE") or platformdirs.user_cache_dir("structnlp")).expanduser() / "kernels"
+    path = cache_root() / "kernels"
     with suppress(OSError):
         path.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=path).close()
