@@ -68,10 +68,12 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
         subparser.add_argument("--format", choices=["auto", *FORMATS], help="by default told from the file")
         subparser.add_argument("--encoding", help="by default UTF-8")
         subparser.add_argument("--label", help="the column of the tags; by default as in training")
+        subparser.add_argument("--code", metavar="NAME", help="your model's class or feature function, as module.name")
         subparser.add_argument("--device", default="cpu", help="such as cuda; by default cpu")
     predict.add_argument("file", nargs="?", metavar="FILE", help="by default standard input")
     predict.add_argument("-o", "--output", metavar="OUT", help="by default standard output")
     predict.add_argument("--confidence", action="store_true", help="add the probability of each tag or head")
+    predict.add_argument("--k", type=int, default=1, help="the number of answers for each sentence, best first")
     evaluate.add_argument("file", metavar="FILE")
     evaluate.add_argument("--json", action="store_true", help="print one JSON object")
     if arguments and arguments[0] in commands.choices:
@@ -122,7 +124,7 @@ def _show_own_messages_only() -> None:
 
 def _predict(options: argparse.Namespace) -> None:
     model, sentences = _model_and_input(options, with_gold=False)
-    write_sentences(model.annotate(sentences, options.confidence), options.output, options.encoding)
+    write_sentences(model.annotate(sentences, options.k, options.confidence), options.output, options.encoding)
 
 
 def _evaluate(options: argparse.Namespace) -> None:
@@ -132,9 +134,10 @@ def _evaluate(options: argparse.Namespace) -> None:
 
 
 def _model_and_input(options: argparse.Namespace, with_gold: bool) -> tuple["Model", Iterator[Sentence]]:
+    from structnlp.tasks.blueprint import import_code
     from structnlp.tasks.storage import load_with_blueprint
 
-    model, blueprint = load_with_blueprint(options.model, options.device)
+    model, blueprint = load_with_blueprint(options.model, options.device, import_code(options.code))
     label, gold = options.label or blueprint.label, model.gold if with_gold else None
     return model, read_sentences(
         options.file, options.format, options.encoding, label, gold=gold, max_words=model.max_words

@@ -1,5 +1,6 @@
 """A sentence, and what is remembered of the file that it came from."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -37,6 +38,10 @@ class Sentence:
     heads: list[int] | None = None
     relations: list[str] | None = None
     confidence: list[float] | None = None
+    probability: float | None = None  # of the whole answer, when it is one of several
+    alternatives: "list[Sentence] | None" = None  # the k best answers
+    # What else the input says of each word, by names such as `column2` and `upos`. It may include the labels.
+    columns: Mapping[str, Sequence[str]] = field(default_factory=dict, compare=False, repr=False)
     source: Source | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:

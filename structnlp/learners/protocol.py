@@ -1,27 +1,38 @@
 """What a learner needs of a model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from torch import Tensor
-from torch.distributions import Distribution
 
 from structnlp.data import Sentence
+from structnlp.structures.structure import Structure
+
+Search = Callable[[Any, Tensor], tuple[Structure, Tensor]]
+"""Inexact search. From a distribution and the gold structures, it gives the distribution over as much of each
+sentence as should be learnt from, and the best structures that it found there."""
 
 
 class Problem(NamedTuple):
     """A batch of annotated sentences, scored by a model."""
 
-    distribution: Distribution
+    distribution: Structure
     gold: Tensor  # structures that the distribution supports
-    side_loss: Tensor  # for what the model predicts outside the structure, summed over the batch
+    side_loss: Tensor | float = 0.0  # for what the model predicts outside the structure, summed over the batch
+    is_partial: bool = False  # whether `gold` has -1 at some words, as `distribution.given` takes it
+    search: Search | None = None  # takes the place of `distribution.argmax`
 
 
 class Learnable(Protocol):
-    """A module that poses problems and scores its own predictions."""
+    """A module that poses problems and scores its own predictions.
 
-    def pose(self, sentences: Sequence[Sentence]) -> Problem:
-        """Score the parts of the sentences' structures."""
+    A submodule with a ``learning_rate`` attribute is trained at that rate instead of the learner's.
+    """
+
+    is_linear: bool  # whether scores are linear in the parameters, and their gradients sparse
+
+    def pose(self, examples: Sequence[Any]) -> Problem:
+        """Score the parts of the structures of training examples, each of which has its number of words as length."""
 
     def count(self, sentences: Sequence[Sentence]) -> Any:
         """Predict, and compare with the annotation. Counts of different batches add up with ``+``."""

@@ -1,15 +1,50 @@
 """Everything about a model except its weights, as plain data."""
 
+import pkgutil
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from structnlp.data import Vocabulary
-from structnlp.tasks.dependency.neural import NeuralParser
+from structnlp.errors import InputError
 from structnlp.tasks.model import Model
-from structnlp.tasks.tagging.neural import NeuralTagger
 
 # A fixed table, so that a stored model can name no other code.
-MODELS: dict[str, type[Model]] = {"tagging/neural": NeuralTagger, "dependency/neural": NeuralParser}
+MODELS = {
+    "tagging/neural": "tagging.neural:NeuralTagger",
+    "tagging/linear": "tagging.linear:LinearTagger",
+    "tagging/semi-markov": "tagging.segments:SegmentTagger",
+    "dependency/neural": "dependency.neural:NeuralParser",
+    "dependency/linear": "dependency.linear:LinearParser",
+    "constituency/neural": "constituency.neural:NeuralConstituencyParser",
+}
+_OWN_CLASS, _OWN_FEATURES = "_target_", "feature_function"
+
+Code = Callable[..., Any]
+
+
+def code_name(settings: Mapping[str, Any]) -> str | None:
+    """The name of the user's model class or feature function, if the settings have one."""
+    return settings.get(_OWN_CLASS) or settings.get(_OWN_FEATURES)
+
+
+def import_code(name: str | None) -> Code | None:
+    """Only for a name that the user has typed, never for one that a stored model holds."""
+    try:
+        code = pkgutil.resolve_name(name) if name else None
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"{name} cannot be imported: {error}; is its folder in PYTHONPATH?") from error
+    if name and not callable(code):
+        raise InputError(f"{name} is {code!r:.60}; expected a class or a function")
+    return code
+
+
+def model_class(experiment: str, settings: Mapping[str, Any], code: Code | None) -> type[Model]:
+    if not settings.get(_OWN_CLASS):
+        return pkgutil.resolve_name(f"structnlp.tasks.{MODELS[experiment]}")
+    if not (isinstance(code, type) and issubclass(code, Model)):
+        raise InputError(f"the model's class is given as {code!r:.60}; expected a subclass of structnlp.tasks.Model")
+    return code
 
 
 @dataclass(frozen=True)
@@ -18,7 +53,11 @@ class Blueprint:
     settings: dict[str, Any]  # the keyword arguments of its constructor
     vocabularies: dict[str, Vocabulary]
     label: str | int | None  # the column that tags were read from, and are written to
+    code: Code | None = None  # what `code_name` stands for; it is not stored
 
     def build(self) -> Model:
         """A model with fresh weights."""
-        return MODELS[self.experiment](self.vocabularies, **self.settings)
+        arguments = {name: value for name, value in self.settings.items() if name != _OWN_CLASS}
+        if arguments.get(_OWN_FEATURES):
+            arguments[_OWN_FEATURES] = self.code
+        return model_class(self.experiment, self.settings, self.code)(self.vocabularies, **arguments)

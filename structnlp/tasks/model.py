@@ -1,50 +1,94 @@
 """What every model offers: prediction in input order, and evaluation."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import fields, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 from operator import add
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from structnlp.data import BatchPlan, Sentence, Vocabulary
+from structnlp.data.formats.common import Gold
 from structnlp.learners.protocol import Problem
+from structnlp.structures.structure import Structure
+from structnlp.tasks.answers import Token, as_dict, as_sentence, emptied
 
+Survey = tuple[dict[str, Vocabulary], dict[str, Any]]
+
+MOST_ANSWERS = 1_000
 _WINDOW_WORDS = 20_000  # read ahead, so that sentences of like length can share a batch
-_BATCH_WORDS = 2_000
-_ANSWER_FIELDS = [field.name for field in fields(Sentence) if field.name != "source"]
+
+
+class Analysis(NamedTuple):
+    """A batch of sentences as a model sees them."""
+
+    distribution: Structure
+    read: Callable[[Tensor, bool], list[Sentence]]  # one structure a sentence as answers, with confidences if asked
+    labels: Sequence[str] = ()  # what the last axis of the marginals stands for, if it holds labels
+
+
+class Stage(NamedTuple):
+    """A model that another needs, such as its tagger. It is trained first, on likelihood, for a few epochs."""
+
+    name: str
+    model: "Model"
+    epochs: int
 
 
 class Model(nn.Module, ABC):
-    """A trained model, as ``structnlp.load`` returns it. Prediction changes no state, so threads may share one.
+    """A trained model, as ``structnlp.load`` returns it. Prediction changes no weights, so threads may share one.
 
     A subclass's constructor takes its vocabularies and then keyword arguments that JSON can hold.
     """
 
-    gold: ClassVar[Literal["tags", "trees"]]  # what the reader must provide for training and evaluation
+    gold: ClassVar[Gold]  # what the reader must provide for training and evaluation
     max_words: ClassVar[int]  # the longest sentence accepted
+    is_linear = False
+    batch_words = 2_000  # the cost of a batch in prediction
+    inputs: Sequence[str] = ()  # the columns of the input that are read beside the words
     monitor: str  # the score that chooses among checkpoints
 
     @classmethod
     @abstractmethod
-    def survey(cls, sentences: Sequence[Sentence]) -> tuple[dict[str, Vocabulary], dict[str, Any]]:
-        """The vocabularies, and the constructor's other arguments that follow from the training sentences."""
+    def survey(cls, sentences: Sequence[Sentence], settings: Mapping[str, Any]) -> Survey:
+        """The constructor's arguments, from the training sentences and the run's ``encoder`` and ``model.*``."""
 
-    @staticmethod
+    def initialize(self, sentences: Sequence[Sentence], start: Self | None) -> None:
+        """Set the weights that training starts from. ``start`` is the ``init`` model, whose vocabularies begin ours."""
+        weights = self.state_dict()
+        for name, value in start.state_dict().items() if start else ():
+            if name in weights:  # a loss that is now turned off has no layer
+                weights[name][tuple(map(slice, value.shape))] = value
+
+    def stages(self) -> list[Stage]:
+        """The submodels to train before this one, in order."""
+        return []
+
+    def prepare(self, sentences: Sequence[Sentence]) -> Sequence[Any]:
+        """For each training sentence, the example that `pose` takes: a place for work that every epoch would repeat."""
+        return sentences
+
+    def finish(self, examples: Sequence[Any]) -> None:
+        """Called when training is over, before the model is stored."""
+
     @abstractmethod
-    def cost(length: int) -> float:
+    def cost(self, length: int) -> float:
         """The work for one sentence padded to ``length`` words, chart included, in units of one word's encoding."""
 
     @abstractmethod
-    def pose(self, sentences: Sequence[Sentence]) -> Problem:
+    def pose(self, examples: Sequence[Any]) -> Problem:
         """Score the parts of annotated sentences, for a learner."""
 
     @abstractmethod
-    def decode(self, sentences: Sequence[list[str]], confidence: bool) -> list[Sentence]:
-        """Annotate one batch of sentences that are not empty."""
+    def analyse(self, sentences: Sequence[Sentence]) -> Analysis:
+        """Score one batch of sentences that are not empty, from their words and `inputs` alone."""
+
+    def choose(self, distribution: Any) -> Tensor:
+        """The structures to answer with."""
+        return distribution.argmax
 
     @abstractmethod
     def compare(self, gold: Sentence, predicted: Sentence) -> Any:
@@ -54,25 +98,25 @@ class Model(nn.Module, ABC):
     def scores(self, counts: Any) -> dict[str, float]:
         """Named scores in percent."""
 
-    def predict(self, sentences: Iterable[Sequence[str]], k: int = 1, confidence: bool = False) -> list[dict[str, Any]]:
+    def predict(
+        self, sentences: Iterable[Sequence[Token]], k: int = 1, confidence: bool = False
+    ) -> list[dict[str, Any]]:
         """One JSON-ready dict for each list of words, with one entry a word in each of its lists.
 
         A tagger gives ``words`` and ``tags``; a parser adds ``heads`` (words from 1, 0 for the root) and
-        ``relations``. With ``confidence``, that key holds the marginal probability of each tag or head.
-        ``k`` is the number of answers for a sentence, and must be 1.
+        ``relations``. With ``confidence``, that key holds the marginal probability of each tag or head. With ``k``
+        above 1, ``alternatives`` holds up to k such dicts, the most probable first, each with its ``probability``.
+        A word may be a tuple that also holds its `inputs`, such as ``("dogs", "NNS")``.
         """
-        if k != 1:
-            raise ValueError(f"k is {k!r}; expected 1, the best answer")
-        answers = self.annotate((self._checked(index, words) for index, words in enumerate(sentences)), confidence)
-        return [
-            {name: values for name in _ANSWER_FIELDS if (values := getattr(answer, name)) is not None}
-            for answer in answers
-        ]
+        checked = (as_sentence(index, tokens, self.inputs, self.max_words) for index, tokens in enumerate(sentences))
+        return list(map(as_dict, self.annotate(checked, k, confidence)))
 
-    def annotate(self, sentences: Iterable[Sentence], confidence: bool = False) -> Iterator[Sentence]:
-        """Stream the sentences back in their order, annotated from their words alone."""
+    def annotate(self, sentences: Iterable[Sentence], k: int = 1, confidence: bool = False) -> Iterator[Sentence]:
+        """Stream the sentences back in their order, annotated without a look at their gold annotation."""
+        if type(k) is not int or not 1 <= k <= MOST_ANSWERS:
+            raise ValueError(f"k is {k!r}; expected a whole number from 1 to {MOST_ANSWERS:,}")
         for window in _windows(sentences):
-            yield from self._annotate_window(window, confidence)
+            yield from self._annotate_window(window, k, confidence)
 
     def count(self, sentences: Iterable[Sentence]) -> Any:
         """The summed counts of predictions against at least one annotated sentence."""
@@ -83,36 +127,48 @@ class Model(nn.Module, ABC):
         """Scores in percent on annotated sentences."""
         return self.scores(self.count(sentences))
 
-    def _checked(self, index: int, words: Sequence[str]) -> Sentence:
-        if isinstance(words, str) or not isinstance(words, Iterable) or not all(isinstance(w, str) for w in words):
-            raise ValueError(f"sentences[{index}] is {words!r:.60}; expected a list of words, such as ['Dogs', 'bark']")
-        if len(words) > self.max_words:
-            raise ValueError(f"sentences[{index}] has {len(words):,} words; the limit is {self.max_words:,}")
-        return Sentence(list(words))
+    def decode(self, sentences: Sequence[Sentence], k: int, confidence: bool) -> list[Sentence]:
+        """Annotate one batch of sentences that are not empty."""
+        distribution, read, _ = self.analyse(sentences)
+        answers = read(self.choose(distribution), confidence)
+        if k == 1:
+            return answers
+        ranked = distribution.topk(k)[1]
+        log_probabilities = distribution.log_prob(ranked).double()
+        alternatives: list[list[Sentence]] = [[] for _ in sentences]
+        for structures, log_probs in zip(ranked, log_probabilities, strict=True):
+            exists = log_probs.isfinite()  # a short sentence runs out of structures
+            filled = torch.where(exists.view(-1, *[1] * (structures.dim() - 1)), structures, ranked[0])
+            probabilities, found = log_probs.exp().tolist(), read(filled, confidence)
+            for row in exists.nonzero()[:, 0].tolist():
+                alternatives[row].append(replace(found[row], probability=probabilities[row]))
+        return [replace(answer, alternatives=own) for answer, own in zip(answers, alternatives, strict=True)]
 
-    def _annotate_window(self, window: list[Sentence], confidence: bool) -> list[Sentence]:
+    def _annotate_window(self, window: list[Sentence], k: int, confidence: bool) -> list[Sentence]:
         answers = list(window)
         device = next(self.parameters()).device
+        plan = BatchPlan([len(sentence) for sentence in window], self.cost, self.batch_words / k)
         # Always in float32: half precision rounds differently in different batches, enough to change an answer.
         with torch.inference_mode(), torch.autocast(device.type, enabled=False):
-            for batch in BatchPlan([len(sentence) for sentence in window], self.cost, _BATCH_WORDS).in_order():
+            for batch in plan.in_order():
                 # An empty sentence goes through as one blank word, whose answer is then cut off.
-                decoded = self.decode([window[index].words or [""] for index in batch], confidence)
+                decoded = self.decode([window[index] or self._blank for index in batch], k, confidence)
                 for index, answer in zip(batch, decoded, strict=True):
-                    answers[index] = replace(answer, source=window[index].source) if window[index] else _emptied(answer)
+                    source = window[index].source
+                    answer = answer if window[index] else emptied(answer)
+                    answers[index] = replace(answer, source=source) if source else answer
         return answers
 
-
-def _emptied(answer: Sentence) -> Sentence:
-    emptied: dict[str, Any] = {name: [] for name in _ANSWER_FIELDS if getattr(answer, name) is not None}
-    return Sentence(**emptied)
+    @property
+    def _blank(self) -> Sentence:
+        return Sentence([""], columns=dict.fromkeys(self.inputs, ("",)))
 
 
 def _windows(sentences: Iterable[Sentence]) -> Iterator[list[Sentence]]:
     window, words = [], 0
     for sentence in sentences:
         window.append(sentence)
-        words += len(sentence)
+        words += len(sentence) or 1
         if words >= _WINDOW_WORDS:
             yield window
             window, words = [], 0

@@ -7,7 +7,7 @@ whenever saving is cut short the folder holds either the old model or the new on
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +17,13 @@ import torch
 from structnlp.data import Vocabulary, open_output
 from structnlp.data.files import FilePath
 from structnlp.errors import InputError
-from structnlp.tasks.blueprint import MODELS, Blueprint
+from structnlp.tasks.blueprint import MODELS, Blueprint, Code, code_name
 from structnlp.tasks.model import Model
 
 FORMAT_VERSION = 1
 MANIFEST = "model.json"
-_PART = re.compile(r"weights-[0-9a-f]{12}\.safetensors|vocabulary-\w+-[0-9a-f]{12}\.json")
+_PART = re.compile(r"weights-[0-9a-f]{12}\.safetensors|(vocabulary|setting)-\w+-[0-9a-f]{12}\.json")
+_OWN_FILE = "_json"  # ends the name of a setting that is too long for the manifest, such as a tokenizer
 
 
 def save(folder: Path, blueprint: Blueprint, model: Model, notes: Mapping[str, Any]) -> None:
@@ -31,6 +32,14 @@ def save(folder: Path, blueprint: Blueprint, model: Model, notes: Mapping[str, A
     digest = hashlib.sha256(weights).hexdigest()
     weights_file = f"weights-{digest[:12]}.safetensors"
     vocabulary_files = {name: f"vocabulary-{name}-{digest[:12]}.json" for name in blueprint.vocabularies}
+    files = [weights_file, *vocabulary_files.values()]
+
+    def set_aside(name: str, value: Any) -> str:
+        files.append(f"setting-{name.removesuffix(_OWN_FILE)}-{digest[:12]}.json")
+        with open_output(folder / files[-1]) as stream:
+            stream.write(json.dumps(value, ensure_ascii=False))
+        return files[-1]
+
     with open_output(folder / weights_file) as stream:
         stream.buffer.write(weights)
     for name, vocabulary in blueprint.vocabularies.items():
@@ -38,7 +47,7 @@ def save(folder: Path, blueprint: Blueprint, model: Model, notes: Mapping[str, A
     manifest = {
         "format_version": FORMAT_VERSION,
         "experiment": blueprint.experiment,
-        "settings": blueprint.settings,
+        "settings": _with_long_settings(blueprint.settings, set_aside),
         "label": blueprint.label,
         "vocabularies": vocabulary_files,
         "weights": weights_file,
@@ -48,21 +57,40 @@ def save(folder: Path, blueprint: Blueprint, model: Model, notes: Mapping[str, A
     with open_output(folder / MANIFEST) as stream:
         stream.write(json.dumps(manifest, ensure_ascii=False, indent=2) + "\n")
     for path in folder.iterdir():
-        if _PART.fullmatch(path.name) and path.name not in (weights_file, *vocabulary_files.values()):
+        if _PART.fullmatch(path.name) and path.name not in files:
             path.unlink()
 
 
-def load(folder: FilePath, device: str | torch.device = "cpu") -> Model:
-    """The model that ``structnlp train`` left in ``folder``, ready to ``predict``. No code in the folder is run."""
-    return load_with_blueprint(folder, device)[0]
+def _with_long_settings(settings: Mapping[str, Any], change: Callable[[str, Any], Any]) -> dict[str, Any]:
+    changed = dict(settings)
+    for name, value in settings.items():
+        if name.endswith(_OWN_FILE):
+            changed[name] = change(name, value)
+        elif isinstance(value, dict):
+            changed[name] = _with_long_settings(value, change)
+    return changed
 
 
-def load_with_blueprint(folder: FilePath, device: str | torch.device = "cpu") -> tuple[Model, Blueprint]:
+def load(folder: FilePath, device: str | torch.device = "cpu", *, code: Code | None = None) -> Model:
+    """The model that ``structnlp train`` left in ``folder``, ready to ``predict``. No code in the folder is run.
+
+    ``code`` is the class or the function that a model was trained with as ``model._target_`` or
+    ``model.feature_function``.
+    """
+    return load_with_blueprint(folder, device, code)[0]
+
+
+def load_with_blueprint(
+    folder: FilePath, device: str | torch.device = "cpu", code: Code | None = None
+) -> tuple[Model, Blueprint]:
     folder = Path(folder).expanduser()
     manifest = _read_manifest(folder)
     try:
         vocabularies = {name: Vocabulary.load(_part(folder, file)) for name, file in manifest["vocabularies"].items()}
-        blueprint = Blueprint(manifest["experiment"], manifest["settings"], vocabularies, manifest["label"])
+        settings = _with_long_settings(manifest["settings"], lambda _, file: _read_setting(_part(folder, file)))
+        if (name := code_name(settings)) and code is None:
+            raise InputError(f"needs your own {name!r}: pass it as code= to load, or name it with --code", folder)
+        blueprint = Blueprint(manifest["experiment"], settings, vocabularies, manifest["label"], code)
         weights = _read_weights(_part(folder, manifest["weights"]), manifest["weights_sha256"])
         with torch.random.fork_rng(devices=[]):  # fresh weights are drawn, which must not disturb the caller's seed
             model = blueprint.build()
@@ -100,6 +128,13 @@ def _part(folder: Path, name: str) -> Path:
     if not _PART.fullmatch(name):
         raise InputError(f"{name!r} is not the name of a model's file", folder / MANIFEST)
     return folder / name
+
+
+def _read_setting(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"is missing, truncated or damaged: {error}", path) from error
 
 
 def _read_weights(path: Path, digest: str) -> dict[str, torch.Tensor]:

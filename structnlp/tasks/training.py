@@ -12,7 +12,7 @@ from structnlp.data import BatchPlan, Sentence
 from structnlp.errors import InputError
 from structnlp.learners.history import History
 from structnlp.tasks import storage
-from structnlp.tasks.blueprint import MODELS, Blueprint
+from structnlp.tasks.blueprint import Blueprint, code_name, import_code, model_class
 from structnlp.tasks.experiments.settings import flatten
 from structnlp.tasks.model import Model
 from structnlp.tasks.run_folder import RunFolder
@@ -29,7 +29,7 @@ _INCIDENTAL = {"output", "overwrite", "data.name", "data.train", "data.dev", "da
 def train(experiment: str, config: Mapping[str, Any]) -> dict[str, dict[str, float]]:
     """Train, store the weights that did best on the dev set in ``config["output"]``, and give their scores by split."""
     folder = RunFolder(Path(config["output"]).expanduser(), config["overwrite"])
-    dataset = read_dataset(config["data"], MODELS[experiment])
+    dataset = read_dataset(config["data"], model_class(experiment, {}, None))
     model, blueprint = _initial_model(experiment, config, dataset)
     for sentence in dataset.dev + dataset.test:
         model.compare(sentence, sentence)  # raises now if an annotation cannot be scored
@@ -62,11 +62,17 @@ def train(experiment: str, config: Mapping[str, Any]) -> dict[str, dict[str, flo
 
 
 def _initial_model(experiment: str, config: Mapping[str, Any], dataset: Dataset) -> tuple[Model, Blueprint]:
-    vocabularies, from_data = MODELS[experiment].survey(dataset.train)
-    settings = {"encoder": config["encoder"], **config.get("model", {}), **from_data}
-    blueprint = Blueprint(experiment, settings, vocabularies, config["data"]["label"])
+    asked = {key: config[key] for key in ["encoder"] if key in config} | config.get("model", {})
+    code = import_code(code_name(asked))
     torch.manual_seed(config["seed"])
     try:
-        return warm_start(config["init"], blueprint) if config["init"] else (blueprint.build(), blueprint)
+        vocabularies, settings = model_class(experiment, asked, code).survey(dataset.train, asked)
+        blueprint = Blueprint(experiment, settings, vocabularies, config["data"]["label"], code)
+        start, blueprint = warm_start(config["init"], blueprint) if config["init"] else (None, blueprint)
+        model = blueprint.build()
+        model.initialize(dataset.train, start)
+    except InputError:
+        raise
     except (TypeError, ValueError) as error:
         raise InputError(str(error)) from error
+    return model, blueprint

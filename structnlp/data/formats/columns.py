@@ -38,9 +38,11 @@ def read(lines: Iterable[Line], request: Request) -> Iterator[Sentence]:
                 hint = "; if a word holds spaces, separate the columns with tabs" if len(row) > width else ""
                 cause = f"expected {width} columns as on line {first_row.number}, found {len(row)}{hint}"
                 raise request.error(cause, line)
+        columns = list(zip(*rows.values(), strict=False))
         yield Sentence(
-            [row[0] for row in rows.values()],
-            [row[tag_column] for row in rows.values()] if request.gold else None,
+            list(columns[0]),
+            list(columns[tag_column]) if request.gold else None,
+            columns={f"column{number}": values for number, values in enumerate(columns[1:], 2)},
             source=Source(request.path, request.format, block, list(rows), tag_column),
         )
 

@@ -24,6 +24,7 @@ from structnlp.data.sentence import Line, Sentence, Source
 WIDTH, SHORT_WIDTH = len(DEFAULT_FIELDS), 8
 ID, FORM, UPOS, HEAD, DEPREL, MISC = map(DEFAULT_FIELDS.index, ["id", "form", "upos", "head", "deprel", "misc"])
 TAG_NAMES = ("upos", "xpos", "feats")
+INPUT_NAMES = ("lemma", *TAG_NAMES)
 
 
 def is_note(text: str) -> bool:
@@ -43,7 +44,8 @@ def read(lines: Iterable[Line], request: Request) -> Iterator[Sentence]:
     for block in sentence_blocks(lines, is_note):
         rows = _word_rows(block, request)
         source = Source(request.path, request.format, block, list(rows), tag_column)
-        sentence = Sentence([row[FORM] for row in rows.values()], source=source)
+        columns = dict(zip(DEFAULT_FIELDS, zip(*rows.values(), strict=True), strict=True))
+        sentence = Sentence(list(columns["form"]), columns={name: columns[name] for name in INPUT_NAMES}, source=source)
         if request.gold is not None:
             sentence = replace(sentence, tags=[row[tag_column] for row in rows.values()])
         if request.gold == "tags" and tag_column == UPOS and MISSING in (tags := sentence.tags or []):

@@ -9,17 +9,17 @@ from torch.nn import functional
 
 from structnlp.data import Sentence, Vocabulary
 from structnlp.learners.protocol import Problem
-from structnlp.nn import ArcScorer, LSTMEncoder, RelationScorer
+from structnlp.nn import ArcScorer, RelationScorer
 from structnlp.nn.padding import pad
 from structnlp.structures.dependency import DependencyTree
 from structnlp.tasks.dependency.metrics import AttachmentCounts
-from structnlp.tasks.lexicons import encoder_vocabularies
-from structnlp.tasks.model import Model
+from structnlp.tasks.encoders import NeuralModel, survey_encoder
+from structnlp.tasks.model import Analysis, Survey
 
 _CHART_TERMS_PER_WORD = 10_000  # the chart, cubic in the length, is given as much room as the encoder at 100 words
 
 
-class NeuralParser(Model):
+class NeuralParser(NeuralModel):
     """Predicts a projective tree, then a relation for each of its arcs, and beside them a tag for each word."""
 
     gold = "trees"
@@ -38,22 +38,22 @@ class NeuralParser(Model):
     ) -> None:
         super().__init__()
         self.tags, self.relations, self.single_root = vocabularies["tags"], vocabularies["relations"], single_root
-        self.encoder = LSTMEncoder(vocabularies["words"], vocabularies["characters"], **encoder)
+        self.set_encoder(vocabularies, encoder)
         self.tag_scorer = nn.Linear(self.encoder.size, len(self.tags))
         self.arc_scorer = ArcScorer(self.encoder.size, arc_size, dropout)
         self.relation_scorer = RelationScorer(self.encoder.size, relation_size, len(self.relations), dropout)
 
     @classmethod
-    def survey(cls, sentences: Sequence[Sentence]) -> tuple[dict[str, Vocabulary], dict[str, Any]]:
-        vocabularies = encoder_vocabularies(sentences)
+    def survey(cls, sentences: Sequence[Sentence], settings: Mapping[str, Any]) -> Survey:
+        vocabularies, settings = survey_encoder(sentences, settings)
         vocabularies["tags"] = Vocabulary.build(tag for sentence in sentences for tag in sentence.tags or [])
         vocabularies["relations"] = Vocabulary.build(
             relation for sentence in sentences for relation in sentence.relations or []
         )
-        return vocabularies, {"single_root": all((sentence.heads or []).count(0) == 1 for sentence in sentences)}
+        single_root = all((sentence.heads or []).count(0) == 1 for sentence in sentences)
+        return vocabularies, {**settings, "single_root": single_root}
 
-    @staticmethod
-    def cost(length: int) -> float:
+    def cost(self, length: int) -> float:
         return length + length**3 / _CHART_TERMS_PER_WORD
 
     def pose(self, sentences: Sequence[Sentence]) -> Problem:
@@ -67,26 +67,30 @@ class NeuralParser(Model):
         trees = DependencyTree(self.arc_scorer(states), lengths, single_root=self.single_root)
         return Problem(trees, projectivize(heads, lengths, self.single_root), encoder_loss + label_loss)
 
-    def decode(self, sentences: Sequence[list[str]], confidence: bool) -> list[Sentence]:
-        states, lengths, _ = self.encoder(sentences)
+    def analyse(self, sentences: Sequence[Sentence]) -> Analysis:
+        states, lengths, _ = self.encoder([sentence.words for sentence in sentences])
         trees = DependencyTree(self.arc_scorer(states), lengths, single_root=self.single_root)
-        best = trees.argmax
-        heads = best.tolist()
         tags = self.tag_scorer(states).argmax(dim=-1).tolist()
-        relations = self.relation_scorer(states, best).argmax(dim=-1).tolist()
-        probabilities = None
-        if confidence:
-            probabilities = trees.marginals[:, :, 1:].gather(1, best.clamp(min=0)[:, None])[:, 0].clamp(max=1).tolist()
-        return [
-            Sentence(
-                words,
-                self.tags.decode(tags[row][: len(words)]),
-                heads[row][: len(words)],
-                self.relations.decode(relations[row][: len(words)]),
-                probabilities and probabilities[row][: len(words)],
-            )
-            for row, words in enumerate(sentences)
-        ]
+
+        def read(best: Tensor, confidence: bool) -> list[Sentence]:
+            heads = best.tolist()
+            relations = self.relation_scorer(states, best).argmax(dim=-1).tolist()
+            probabilities = None
+            if confidence:
+                chosen = trees.marginals[:, :, 1:].gather(1, best.clamp(min=0)[:, None])[:, 0]
+                probabilities = chosen.clamp(max=1).tolist()
+            return [
+                Sentence(
+                    sentence.words,
+                    self.tags.decode(tags[row][: len(sentence)]),
+                    heads[row][: len(sentence)],
+                    self.relations.decode(relations[row][: len(sentence)]),
+                    probabilities and probabilities[row][: len(sentence)],
+                )
+                for row, sentence in enumerate(sentences)
+            ]
+
+        return Analysis(trees, read)
 
     def compare(self, gold: Sentence, predicted: Sentence) -> AttachmentCounts:
         return AttachmentCounts.compare(gold, predicted)

@@ -16,6 +16,7 @@ CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.
 ROOT_CONFIG = "train"
 HYDRA_VERSION = "1.3"
 
+_GROUPS = ("encoder", "learner")
 _SETTING = re.compile(r"(?P<indent> *)(?P<key>\w+):.*?(?:  # (?P<comment>.*))?")
 
 
@@ -33,8 +34,15 @@ def suggestion(typed: str, choices: Iterable[str], otherwise: str) -> str:
     return f"did you mean {close[0]}?" if close else otherwise
 
 
-def default_settings(experiment: str) -> dict[str, Any]:
-    return cast(dict[str, Any], OmegaConf.to_container(compose(experiment)))
+def groups() -> dict[str, list[str]]:
+    """The choices of each key that swaps a whole set of settings, such as ``learner``."""
+    folders = [CONFIGS / name for name in _GROUPS]
+    return {folder.name: sorted(path.stem for path in folder.glob("*.yaml")) for folder in folders}
+
+
+def default_settings(experiment: str, choices: Iterable[str] = ()) -> dict[str, Any]:
+    """``choices`` are overrides of `groups`."""
+    return cast(dict[str, Any], OmegaConf.to_container(compose(experiment, choices)))
 
 
 def starter_file(experiment: str) -> str:
@@ -63,16 +71,14 @@ def compose(experiment: str, overrides: Iterable[str] = (), *, with_hydra: bool 
 
 
 def _comments(experiment: str) -> dict[str, str]:
-    prefixes = {ROOT_CONFIG: ""}
-    for group, choice in compose(experiment, with_hydra=True).hydra.runtime.choices.items():
-        if (CONFIGS / group).is_dir():
-            prefixes[f"{group}/{choice}"] = "" if group == "experiment" else f"{group}."
-    return {
-        key: setting["comment"]
-        for name, prefix in prefixes.items()
-        for key, setting in _settings_in((CONFIGS / f"{name}.yaml").read_text("utf-8"), prefix)
-        if setting["comment"]
-    }
+    chosen = compose(experiment, with_hydra=True).hydra.runtime.choices
+    paths = [CONFIGS / f"{ROOT_CONFIG}.yaml", *(CONFIGS / group / f"{choice}.yaml" for group, choice in chosen.items())]
+    comments = {}
+    for path in filter(Path.exists, paths):
+        yaml = path.read_text("utf-8")
+        prefix = "" if path.parent == CONFIGS or yaml.startswith("# @package _global_") else f"{path.parent.name}."
+        comments |= {key: setting["comment"] for key, setting in _settings_in(yaml, prefix) if setting["comment"]}
+    return comments
 
 
 def _settings_in(yaml: str, prefix: str) -> Iterator[tuple[str, re.Match[str]]]:

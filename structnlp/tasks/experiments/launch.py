@@ -14,8 +14,8 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from structnlp.errors import InputError
-from structnlp.tasks.experiments.catalogue import CONFIGS, HYDRA_VERSION, ROOT_CONFIG, compose, default_settings
-from structnlp.tasks.experiments.checks import check_keys, check_values
+from structnlp.tasks.experiments.catalogue import CONFIGS, HYDRA_VERSION, ROOT_CONFIG, compose
+from structnlp.tasks.experiments.checks import check_keys, check_values, possible_defaults
 from structnlp.tasks.experiments.overrides import read_request
 
 _log = logging.getLogger(__name__)
@@ -24,12 +24,14 @@ _log = logging.getLogger(__name__)
 def launch(target: str, arguments: list[str], sweep: bool, run: Callable[[str, dict[str, Any]], None]) -> None:
     """Call ``run(experiment, config)`` for each job. ``target`` is an experiment's name or a user's YAML file."""
     experiment, overrides = read_request(target, arguments, sweep)
-    defaults = default_settings(experiment)
-    check_keys(overrides, defaults)
+    alternatives = possible_defaults(experiment, overrides)
+    for defaults in alternatives:
+        check_keys(overrides, defaults)
 
     def start(composed: DictConfig, **replaced: str) -> None:
         config = cast(dict[str, Any], OmegaConf.to_container(composed, resolve=True, throw_on_missing=True))
-        check_values(config, defaults)
+        for defaults in alternatives:
+            check_values(config, defaults)
         run(experiment, config | replaced)
 
     def start_job(composed: DictConfig) -> None:
@@ -38,7 +40,7 @@ def launch(target: str, arguments: list[str], sweep: bool, run: Callable[[str, d
         start(composed, output=details.runtime.output_dir)
 
     # `++` lets a key be new, as most of the trainer's are; the keys have been checked already.
-    written = [f"{'++' * key.startswith('trainer.')}{key}={value}" for key, value in overrides.items()]
+    written = [f"{'++' * key.startswith(('trainer.', 'model.'))}{key}={value}" for key, value in overrides.items()]
     try:
         if sweep:
             _sweep([f"experiment={experiment}", *written], start_job)

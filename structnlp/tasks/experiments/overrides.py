@@ -14,7 +14,7 @@ from structnlp.errors import InputError
 from structnlp.tasks.experiments.settings import flatten
 
 DATA_FILES = ("data.train", "data.dev", "data.test")
-PATHS = (*DATA_FILES, "output", "init", "trainer.default_root_dir")
+PATHS = (*DATA_FILES, "output", "init", "encoder.vectors", "trainer.default_root_dir")
 
 
 def read_request(target: str, arguments: list[str], sweep: bool) -> tuple[str, dict[str, str]]:

@@ -18,11 +18,12 @@ def corpus_scheme(sentences: Sequence[Sequence[str]]) -> str | None:
     return scheme
 
 
-def learnt_inventory(tags: Sequence[str], scheme: str | None) -> list[str]:
+def learnt_inventory(sentences: Sequence[Sequence[str]], scheme: str | None) -> list[str]:
     """The tags to learn: for spans, ``O`` and every prefix of every label, so that any span can be predicted."""
+    tags = set[str]().union(*sentences)
     if scheme is None:
-        return sorted(set(tags))
-    labels = sorted({split_tag(tag)[1] for tag in set(tags) - {OUTSIDE}})
+        return sorted(tags)
+    labels = sorted({split_tag(tag)[1] for tag in tags - {OUTSIDE}})
     return [OUTSIDE, *(f"{prefix}-{label}" if label else prefix for label in labels for prefix in "BIES")]
 
 
@@ -30,10 +31,9 @@ def to_learnt(tags: Sequence[str], scheme: str | None) -> list[str]:
     return list(tags) if scheme is None else convert_tags(tags, LEARNT_SCHEME)
 
 
-def from_learnt(tags: Sequence[str], scheme: str | None) -> list[str]:
-    if scheme == "IOB1":  # the one scheme in which a tag depends on the span before
-        return convert_tags(tags, scheme)
-    return [written_as(tag, scheme) for tag in tags]
+def in_context(written: list[str], scheme: str | None) -> list[str]:
+    """A sentence's tags from `written_as`. IOB1 is the one scheme in which a tag depends on the span before."""
+    return convert_tags(written, scheme) if scheme == "IOB1" else written
 
 
 def written_as(tag: str, scheme: str | None) -> str:
