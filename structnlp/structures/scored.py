@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
@@ -11,6 +10,7 @@ from torch import Tensor
 from torch.distributions import Distribution, constraints
 
 from structnlp.chart import Recurrence
+from structnlp.chart.copying import shallow_copy
 from structnlp.chart.inference import Inference, choose_backend
 from structnlp.structures.parts import Parts
 from structnlp.structures.validation import as_lengths, check_floats
@@ -76,7 +76,7 @@ class Scored(Distribution):
 
     def with_scores(self, **scores: Tensor) -> Self:
         """The same distribution with some scores replaced."""
-        changed = copy.copy(self)
+        changed = shallow_copy(self)
         changed.scores = self.scores | scores
         return changed
 

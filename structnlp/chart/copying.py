@@ -1,0 +1,53 @@
+"""Shallow copies that `torch.compile` can follow."""
+
+from __future__ import annotations
+
+import copy
+import dis
+import inspect
+from collections.abc import Iterator
+from types import CodeType
+from typing import TypeVar
+
+import torch
+
+_Object = TypeVar("_Object")
+_TRACES_COPY = torch.__version__ >= "2.13"  # torch 2.11 traces neither `copy.copy` nor `vars`
+
+
+def shallow_copy(original: _Object) -> _Object:
+    """`copy.copy`. While an older torch compiles, it copies only the attributes that the class declares or assigns."""
+    if not torch.compiler.is_compiling():
+        return copy.copy(original)
+    duplicate = copy.copy(original) if _TRACES_COPY else object.__new__(type(original))
+    # Needed after `copy.copy` too, whose graph would be reused for an object that overrides a default of its class.
+    for name in _attribute_names(type(original)):
+        if hasattr(original, name):
+            setattr(duplicate, name, getattr(original, name))
+    return duplicate
+
+
+def _assigned_in(code: CodeType) -> Iterator[str]:
+    yield from (each.argval for each in dis.get_instructions(code) if each.opname == "STORE_ATTR")
+    for inner in filter(inspect.iscode, code.co_consts):
+        yield from _assigned_in(inner)
+
+
+def _attribute_names(cls: type) -> tuple[str, ...]:
+    names: set[str] = set()
+    for base in cls.__mro__:
+        names.update(vars(base), inspect.get_annotations(base))
+        for member in vars(base).values():
+            for function in filter(inspect.isfunction, (member, getattr(member, "fset", None))):
+                names.update(_assigned_in(inspect.unwrap(function).__code__))
+    return tuple(name for name in sorted(names) if _holds_data(cls, name))
+
+
+def _holds_data(cls: type, name: str) -> bool:
+    member = inspect.getattr_static(cls, name, None)
+    is_computed = hasattr(type(member), "__get__") and not inspect.ismemberdescriptor(member)
+    return not is_computed and not name.startswith(("__", "_abc_"))
+
+
+# All that torch.compiler.assume_constant_result does, without its second of imports.
+_attribute_names._dynamo_marked_constant = True  # type: ignore[attr-defined]
