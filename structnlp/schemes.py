@@ -9,8 +9,10 @@ BIOES  as IOB2, but ``E-X`` ends a span and ``S-X`` is a span of one word (also 
 ``O`` is outside any span. ``L-`` and ``U-`` (BILOU) are read as ``E-`` and ``S-``.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from functools import lru_cache
+from itertools import pairwise, repeat
 from typing import Literal, NamedTuple
 
 Scheme = Literal["IOB1", "IOB2", "BIOES"]
@@ -47,6 +49,7 @@ def is_span_tag(tag: str) -> bool:
     return tag == OUTSIDE or tag.partition("-")[0] in _PREFIXES
 
 
+@lru_cache(maxsize=1 << 12)
 def split_tag(tag: str) -> tuple[str, str]:
     """The prefix (B, I, E, S or O) and the label, which may hold hyphens itself."""
     if not is_span_tag(tag):
@@ -57,18 +60,22 @@ def split_tag(tag: str) -> tuple[str, str]:
 
 def detect_scheme(sentences: Iterable[Sequence[str]]) -> Scheme | None:
     """The scheme of a corpus's tags, or None if they are not span tags (parts of speech, say)."""
+    sequence = [OUTSIDE]
+    for tags in sentences:
+        sequence += tags
+        sequence.append(OUTSIDE)
+    if not all(map(is_span_tag, set(sequence))):
+        return None
     prefixes: set[str] = set()
     iob1_starts = iob2_starts = 0
     labelled = False
-    for tags in sentences:
-        if not all(map(is_span_tag, tags)):
-            return None
-        for (_, label_before), (prefix, label) in pairwise([(OUTSIDE, None), *map(_split_or_outside, tags)]):
-            prefixes.add(prefix)
-            labelled = labelled or bool(label)
-            if label != label_before:
-                iob1_starts += prefix == "I"
-                iob2_starts += prefix == "B"
+    for pair, count in Counter(pairwise(sequence)).items():
+        (_, label_before), (prefix, label) = map(_split_or_outside, pair)
+        prefixes.add(prefix)
+        labelled = labelled or bool(label)
+        if label != label_before:
+            iob1_starts += count * (prefix == "I")
+            iob2_starts += count * (prefix == "B")
     # Bare letters such as E and S may be any classes; only with B do they read as spans.
     if not labelled and "B" not in prefixes:
         return None
@@ -89,13 +96,12 @@ def spans_from_tags(tags: Sequence[str]) -> list[Span]:
     [Span(first=0, last=1, label='NP'), Span(first=3, last=3, label='VP')]
     """
     spans: list[Span] = []
-    open_label = None
-    for position, tag in enumerate(tags):
-        prefix, label = split_tag(tag)
-        if prefix in "IE" and label == open_label:
-            spans[-1] = spans[-1]._replace(last=position)
-        elif prefix != OUTSIDE:
-            spans.append(Span(position, position, label))
+    first, open_label, span_label = 0, None, None
+    for position, (prefix, label) in enumerate(map(split_tag, (*tags, OUTSIDE))):
+        if label != open_label or prefix not in "IE":
+            if span_label is not None:
+                spans.append(Span(first, position - 1, span_label))
+            first, span_label = position, None if prefix == OUTSIDE else label
         open_label = label if prefix in "BI" else None
     return spans
 
@@ -118,7 +124,13 @@ def tags_from_spans(spans: Iterable[Span], length: int, scheme: str) -> list[str
 
 def convert_tags(tags: Sequence[str], scheme: str) -> list[str]:
     """The same spans in ``scheme``. The result is always valid, so this also repairs a stray ``I-``."""
-    return tags_from_spans(spans_from_tags(tags), len(tags), scheme)
+    return list(map(_convert_tag, (OUTSIDE, *tags), tags, (*tags[1:], OUTSIDE), repeat(scheme_named(scheme))))
+
+
+@lru_cache(maxsize=1 << 16)
+def _convert_tag(previous: str, tag: str, following: str, scheme: Scheme) -> str:
+    """In every scheme, a tag follows from its neighbours alone."""
+    return tags_from_spans(spans_from_tags((previous, tag, following)), 3, scheme)[1]
 
 
 def allows_transition(scheme: str, previous: str, following: str) -> bool:

@@ -1,6 +1,7 @@
 """Form batches by what their charts cost, not by their number of sentences."""
 
 import random
+from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 
@@ -33,7 +34,7 @@ class BatchPlan:
     ) -> None:
         self._lengths = list(lengths)
         self._seed = seed
-        sizes = _sizes_within_budget(sorted(lengths), cost, budget)
+        sizes = _sizes_within_budget(self._lengths, cost, budget)
         self._bounds = list(pairwise(accumulate(_split_to_multiple(sizes, multiple_of), initial=0)))
 
     def __len__(self) -> int:
@@ -55,13 +56,15 @@ class BatchPlan:
         return [by_length[start:end] for start, end in self._bounds]
 
 
-def _sizes_within_budget(rising_lengths: list[int], cost: Callable[[int], float], budget: float) -> list[int]:
+def _sizes_within_budget(lengths: list[int], cost: Callable[[int], float], budget: float) -> list[int]:
     sizes: list[int] = []
-    for length in rising_lengths:
-        if sizes and (sizes[-1] + 1) * cost(length) <= budget:
-            sizes[-1] += 1
-        else:
-            sizes.append(1)
+    for length, count in sorted(Counter(lengths).items()):
+        each = cost(length)
+        for _ in range(count):
+            if sizes and (sizes[-1] + 1) * each <= budget:
+                sizes[-1] += 1
+            else:
+                sizes.append(1)
     return sizes
 
 

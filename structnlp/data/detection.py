@@ -5,8 +5,7 @@ from collections import Counter
 from pathlib import PurePath
 
 from structnlp.data.formats import columns, tagged, treebank
-from structnlp.data.formats.common import MISSING, Gold, is_blank, sentence_blocks, split_fields, split_tokens
-from structnlp.data.sentence import Line
+from structnlp.data.formats.common import MISSING, Gold, sentence_blocks, split_fields, split_tokens
 from structnlp.errors import InputError
 from structnlp.schemes import is_span_tag
 
@@ -17,13 +16,13 @@ _MOST = 0.6
 _WORD_ID = re.compile(r"\d+([-.]\d+)?")
 
 
-def detect_format(path: str, lines: list[Line], gold: Gold) -> str:
+def detect_format(path: str, lines: list[str], gold: Gold) -> str:
     suffix = PurePath(path.lower().removesuffix(".gz")).suffix
     if suffix in (".conllu", ".conllx"):
         return suffix[1:]
     if treebank_format := _treebank_format(lines):
         return treebank_format
-    rows = [line.text for line in lines if not is_blank(line) and not columns.is_note(line.text)]
+    rows = [line for line in lines if line and not columns.is_note(line)]
     if _are_tagged(rows):
         return "tagged"
     return "columns" if not rows or _are_columns(path, lines, rows, gold) else "text"
@@ -33,8 +32,8 @@ def _mostly(votes: list[bool]) -> bool:
     return sum(votes) > _MOST * len(votes)
 
 
-def _treebank_format(lines: list[Line]) -> str | None:
-    texts = [line.text for line in lines if not is_blank(line)]
+def _treebank_format(lines: list[str]) -> str | None:
+    texts = list(filter(None, lines))
     rows = [text for text in texts if not treebank.is_note(text)]
     cells = [treebank.split_row(text) for text in rows]
     if not _mostly([len(row) > 2 and _WORD_ID.fullmatch(row[0]) is not None for row in cells]):
@@ -54,7 +53,7 @@ def _are_tagged(rows: list[str]) -> bool:
     return _mostly([bool(word) and not tag.isdigit() and "://" not in word + "/" for word, tag in pairs])
 
 
-def _are_columns(path: str, lines: list[Line], rows: list[str], gold: Gold) -> bool:
+def _are_columns(path: str, lines: list[str], rows: list[str], gold: Gold) -> bool:
     """Columns or plain text? Rows of one width suggest columns, but a few sentences may be equally long by chance."""
     cells = [split_fields(row) for row in rows]
     width = Counter(map(len, cells)).most_common(1)[0][0]

@@ -11,6 +11,7 @@ import uuid
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import chain, count
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -19,6 +20,7 @@ from structnlp.errors import InputError
 
 FilePath = str | os.PathLike[str]
 
+_PASSAGE_SIZE = 1 << 15  # characters that are checked and split into lines at once
 _GZIP_MAGIC = b"\x1f\x8b"
 _NOT_TEXT = re.compile("[\x00\udc80-\udcff]")  # the range is how `surrogateescape` marks undecodable bytes
 
@@ -40,16 +42,34 @@ def _check_encoding(encoding: str) -> None:
 
 
 def read_lines(path: FilePath | None, encoding: str) -> Iterator[Line]:
-    """The lines of a file, or of standard input for None or ``-``. Only LF, CRLF and CR end a line."""
+    """The lines of `read_texts` with their numbers."""
+    return map(Line, count(1), read_texts(path, encoding))
+
+
+def read_texts(path: FilePath | None, encoding: str) -> Iterator[str]:
+    """The lines of a file, or of standard input for None or ``-``, without trailing blanks; a blank line is empty.
+
+    Only LF, CRLF and CR end a line.
+    """
+    return chain.from_iterable(_passages(path, encoding))
+
+
+def _passages(path: FilePath | None, encoding: str) -> Iterator[list[str]]:
     _check_encoding(encoding)
     name = input_name(path)
     wrong_encoding = f"not {encoding} text; name the file's encoding with data.encoding= or --encoding"
     try:
         with _open_text(path, encoding) as stream:
-            for number, text in enumerate(stream, 1):
-                if _NOT_TEXT.search(text):
-                    raise InputError(wrong_encoding, name, number)
-                yield Line(number, (text.removeprefix("\ufeff") if number == 1 else text).rstrip(" \t\n"))
+            lines_read = 0
+            while passage := stream.read(_PASSAGE_SIZE) + stream.readline():
+                passage = passage if lines_read else passage.removeprefix("\ufeff")
+                lines = [line.rstrip(" \t") if line.strip() else "" for line in passage.removesuffix("\n").split("\n")]
+                if ("\x00" in passage or not passage.isascii()) and (fault := _NOT_TEXT.search(passage)):
+                    sound = passage.count("\n", 0, fault.start())
+                    yield lines[:sound]
+                    raise InputError(wrong_encoding, name, lines_read + sound + 1)
+                yield lines
+                lines_read += len(lines)
     except UnicodeError as error:
         raise InputError(wrong_encoding, name) from error
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:

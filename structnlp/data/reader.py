@@ -1,13 +1,13 @@
 """Read sentences from any of the formats."""
 
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 
 from structnlp.data.detection import LINES_EXAMINED, detect_format
-from structnlp.data.files import FilePath, input_name, read_lines
+from structnlp.data.files import FilePath, input_name, read_texts
 from structnlp.data.formats import columns, tagged, text, treebank
-from structnlp.data.formats.common import MISSING, Gold, Request, is_blank
-from structnlp.data.sentence import Sentence
+from structnlp.data.formats.common import MISSING, Gold, Request
+from structnlp.data.sentence import UNKNOWN_HEAD, Sentence
 from structnlp.errors import InputError
 
 _READERS = {
@@ -38,7 +38,8 @@ def read_sentences(
         label: the column of the tags: ``upos``, ``xpos``, ``feats`` or a number from 1. By default UPOS in
             CoNLL-U and CoNLL-X, and the last of CoNLL columns. Predicted tags are written to the same column.
         gold: the annotations to read and check: ``tags``; ``trees`` for tags, heads and relations (a CoNLL-X tree
-            may have several roots); or None for the words alone, as prediction needs.
+            may have several roots, and ``_`` as a head reads as -1); or None for the words alone, as prediction
+            needs.
         max_words: the longest sentence to accept.
     """
     name = input_name(path)
@@ -46,11 +47,11 @@ def read_sentences(
         raise InputError(f"format is {format!r}; expected one of auto, {', '.join(FORMATS)}")
     if gold not in ("tags", "trees", None):
         raise ValueError(f"gold is {gold!r}; expected 'tags', 'trees' or None")
-    lines = read_lines(path, encoding or "utf-8")
-    first = next((line for line in lines if not is_blank(line)), None)
-    if first is None:
+    lines = read_texts(path, encoding or "utf-8")
+    first, first_line = next(((number, line) for number, line in enumerate(lines, 1) if line), (0, ""))
+    if not first:
         raise InputError("the input is empty", name)
-    opening = [first, *islice(lines, LINES_EXAMINED)]
+    opening = [first_line, *islice(lines, LINES_EXAMINED)]
     if format is None or format == "auto":
         format = detect_format(name, opening, gold)
     request = Request(name, format, _parse_label(label), gold)
@@ -58,7 +59,7 @@ def read_sentences(
         raise request.error(f"expected trees in CoNLL-U or CoNLL-X, but the format is {format}", first)
     if gold == "tags" and format == "text":
         raise request.error("expected labelled words, found plain text; data.format or --format names a format", first)
-    yield from _checked(_READERS[format](chain(opening, lines), request), request, max_words)
+    yield from _checked(_READERS[format](chain(repeat("", first - 1), opening, lines), request), request, max_words)
 
 
 def _parse_label(label: str | int | None) -> str | int | None:
@@ -73,14 +74,17 @@ def _parse_label(label: str | int | None) -> str | int | None:
 
 
 def _checked(sentences: Iterator[Sentence], request: Request, max_words: int | None) -> Iterator[Sentence]:
-    has_sentences = has_tags = False
+    has_sentences = has_tags = has_heads = False
     for sentence in sentences:
         if max_words is not None and len(sentence) > max_words:
             raise sentence.error(f"the sentence has {len(sentence):,} words; the limit is {max_words:,}")
         has_sentences = True
         has_tags = has_tags or any(tag != MISSING for tag in sentence.tags or [])
+        has_heads = has_heads or any(head != UNKNOWN_HEAD for head in sentence.heads or [])
         yield sentence
     if not has_sentences:
         raise request.error("the input has no sentences, only comments or document marks")
     if request.gold == "tags" and not has_tags:
         raise request.error(f"every label is {MISSING!r}; data.label chooses another column")
+    if request.gold == "trees" and not has_heads:
+        raise request.error(f"every head is {MISSING!r}; expected trees, or at least some of their arcs")

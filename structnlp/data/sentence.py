@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from structnlp.errors import InputError
 
+UNKNOWN_HEAD = -1
+
 
 class Line(NamedTuple):
     """A line of a file, numbered from 1, without its line end and trailing blanks."""
@@ -14,23 +16,24 @@ class Line(NamedTuple):
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Source:
     """What a writer needs to give a sentence back as it came."""
 
     path: str
     format: str
-    lines: list[Line]  # comments, multiword tokens and document marks included
-    word_lines: list[int]  # for each word, its index in `lines`
+    lines: list[str]  # comments, multiword tokens and document marks included
+    numbers: Sequence[int]  # each line's number in the file
+    word_lines: Sequence[int]  # for each word, its index in `lines`
     tag_column: int = -1  # from 0, in formats that have columns
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # not frozen, which would make building one five times slower
 class Sentence:
     """Words and their annotations, one entry a word.
 
-    Heads count words from 1, with 0 for the root. To answer a sentence, pass
-    ``dataclasses.replace(sentence, tags=...)`` to ``write_sentences``.
+    Heads count words from 1, with 0 for the root and -1 for a head that is not annotated. To answer a sentence,
+    pass ``dataclasses.replace(sentence, tags=...)`` to ``write_sentences``.
     """
 
     words: list[str]
@@ -45,10 +48,11 @@ class Sentence:
     source: Source | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        for name in ("tags", "heads", "relations", "confidence"):
-            values = getattr(self, name)
-            if values is not None and len(values) != len(self.words):
-                raise ValueError(f"{name} has {len(values)} entries; expected one for each of {len(self.words)} words")
+        count = len(self.words)
+        for values in (self.tags, self.heads, self.relations, self.confidence):
+            if values is not None and len(values) != count:
+                name = next(name for name in self.__match_args__ if getattr(self, name) is values)
+                raise ValueError(f"{name} has {len(values)} entries; expected one for each of {count} words")
 
     def __len__(self) -> int:
         return len(self.words)
@@ -57,4 +61,4 @@ class Sentence:
         """An error that names the file and line of a word (counted from 0)."""
         if self.source is None:
             return InputError(cause)
-        return InputError(cause, self.source.path, self.source.lines[self.source.word_lines[word]].number)
+        return InputError(cause, self.source.path, self.source.numbers[self.source.word_lines[word]])

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
 from pathlib import Path
 from typing import Self
 
@@ -35,7 +36,9 @@ class Vocabulary:
         return self._indices[token if self.unknown is None or token in self._indices else self.unknown]
 
     def encode(self, tokens: Iterable[str]) -> list[int]:
-        return [self.index(token) for token in tokens]
+        if self.unknown is None:
+            return list(map(self._indices.__getitem__, tokens))
+        return list(map(self._indices.get, tokens, repeat(self._indices[self.unknown])))
 
     def decode(self, indices: Iterable[int]) -> list[str]:
         return [self.items[index] for index in indices]

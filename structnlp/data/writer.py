@@ -1,25 +1,54 @@
 """Write sentences back in the format that they came in."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from structnlp.data.files import FilePath, open_output
 from structnlp.data.formats import columns, tagged, treebank
-from structnlp.data.sentence import Sentence
+from structnlp.data.formats.common import is_document_mark, join_block
+from structnlp.data.sentence import Sentence, Source
+
+_RANKING = ("# rank = ", "# probability = ")
 
 
 def format_sentence(sentence: Sentence) -> str:
     """The sentence's own lines, with each annotation that is not None put in its place.
 
     Where those lines have no place for the answer, or there are none, a tree is written as CoNLL-U and tags as columns.
+    If the sentence has ``alternatives``, each is written in turn, after comments that give its rank and probability.
     """
-    source = sentence.source
-    if source and source.format in ("conllu", "conllx"):
-        return treebank.write(sentence, source)
-    if sentence.heads is not None:
-        return treebank.write(sentence, None)
-    if source and source.format == "tagged" and sentence.confidence is None:
+    source, alternatives = sentence.source, sentence.alternatives
+    if source and source.format == "tagged" and not alternatives and sentence.heads is sentence.confidence is None:
         return tagged.write(sentence, source)
-    return columns.write(sentence, source if source and source.format == "columns" else None)
+    write, is_note, source = _writer_for(sentence)
+    if not alternatives:
+        return write(sentence, source)
+    return "".join(
+        _ranked(write(answer, source), is_note, rank, answer.probability, rank == len(alternatives))
+        for rank, answer in enumerate(alternatives, 1)
+    )
+
+
+def _writer_for(sentence: Sentence) -> tuple[Callable[..., str], Callable[[str], bool], Source | None]:
+    """A format's `write` and `is_note`, and the sentence's source if it is in that format."""
+    format = sentence.source.format if sentence.source else None
+    if format in ("conllu", "conllx"):
+        return treebank.write, treebank.is_note, sentence.source
+    if sentence.heads is not None:
+        return treebank.write, treebank.is_note, None
+    return columns.write, columns.is_note, sentence.source if format == "columns" else None
+
+
+def _ranked(block: str, is_note: Callable[[str], bool], rank: int, probability: float | None, is_last: bool) -> str:
+    """The block with its rank just above its rows. What stands between sentences is kept around all the answers."""
+    lines = block.rstrip("\n").split("\n")
+    rows = [index for index, line in enumerate(lines) if line and not is_note(line)]
+    breaks = [index for index, line in enumerate(lines) if not line or is_document_mark(line)]
+    start = 0 if rank == 1 else max((index + 1 for index in breaks if index < rows[0]), default=0)
+    end = len(lines) if is_last else min((index for index in breaks if index > rows[-1]), default=len(lines))
+    stale = _RANKING if rank == 1 else (*_RANKING, "# newdoc", "# newpar")
+    notes = [line for line in lines[start : rows[0]] if not line.startswith(stale)]
+    ranking = [f"# rank = {rank}", *([] if probability is None else [f"# probability = {probability:.6g}"])]
+    return join_block([*notes, *ranking, *lines[rows[0] : end]])
 
 
 def write_sentences(sentences: Iterable[Sentence], path: FilePath | None = None, encoding: str | None = None) -> None:

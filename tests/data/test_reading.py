@@ -3,11 +3,12 @@
 import gzip
 import io
 import pickle
+import re
 import sys
 
 import pytest
 
-from structnlp.data import Sentence, read_sentences
+from structnlp.data import Sentence, format_sentence, read_sentences
 from structnlp.errors import InputError
 
 CONLLU = """\
@@ -145,6 +146,24 @@ def test_words_alone_need_no_valid_annotations(read, content, words):
     assert read(content, gold=None) == [Sentence(sentence) for sentence in words]
 
 
+def with_heads(*heads):
+    return "".join(f"{word}\tw\t_\tX\t_\t_\t{head}\t_\t_\t_\n" for word, head in enumerate(heads, 1)) + "# end\n\n"
+
+
+def test_a_head_may_be_left_out(read):
+    content = with_heads("_", "_") + with_heads(2, "_", 0)
+    sentences = read(content, gold="trees")
+    assert [sentence.heads for sentence in sentences] == [[-1, -1], [2, -1, 0]]
+    assert "".join(map(format_sentence, sentences)) == content
+
+
+def test_lines_are_counted_through_a_long_file(read):
+    content = ("\n\n" + CONLLU * 1000).encode()
+    assert len(read(content)) == 2000
+    with pytest.raises(InputError, match="line 11003: not utf-8"):
+        read(content + b"\xff")
+
+
 TREES = {"gold": "trees"}
 FAULTS = [
     ("", {}, ": the input is empty"),
@@ -153,7 +172,11 @@ FAULTS = [
     (gzip.compress(CONLLU.encode())[:-20], {}, ": damaged gzip file"),
     (CONLLU.replace("\t2\tobj", "\t4\tobj"), TREES, ", line 4: head 4 is out of range"),
     (CONLLU.replace("\t2\tobj", "\t-1\tobj"), TREES, ", line 4: head -1 is out of range"),
-    (CONLLU.replace("\t2\tobj", "\t_\tobj"), TREES, ", line 4: expected a word number as the head, found '_'"),
+    (CONLLU.replace("\t2\tobj", "\t?\tobj"), TREES, ", line 4: expected a word number or _ as the head, found '?'"),
+    (re.sub(r"\t\d\t", "\t_\t", CONLLU), TREES, ": every head is '_'"),
+    (with_heads("_", 3, 2), TREES, ", line 2: the heads form a cycle: 2 -> 3 -> 2"),
+    (with_heads(0, "_", 0), TREES, ", line 3: a second word has head 0"),
+    (with_heads("_", 4, 0), TREES, ", line 2: head 4 is out of range"),
     (CONLLU.replace("\t2\tobj", "\t3\tobj"), TREES, ", line 4: the heads form a cycle: 3 -> 3"),
     (CONLLU.replace("_\t0\troot", "_\t3\troot", 1), TREES, ", line 3: the heads form a cycle: 2 -> 3 -> 2"),
     (CONLLU.replace("\t2\tobj", "\t0\tobj"), TREES, ", line 4: a second word has head 0"),

@@ -3,6 +3,7 @@
 import errno
 import gzip
 import os
+import re
 from dataclasses import replace
 
 import conllu
@@ -41,6 +42,8 @@ NEW_TREE = "1\ta\t_\tA\t_\t_\t0\tr\t_\t_\n2\tb\t_\tB\t_\t_\t1\ts\t_\t_\n\n"
         ("a DT O\nb NN O\n\n-DOCSTART- -X- O\n\n", None, TAGS, "a DT A\nb NN B\n\n-DOCSTART- -X- O\n\n"),
         ("a\tDT\tO\nb\tNN\tO\n", 2, TAGS | SURE, "a\tA\tO\t0.5000\nb\tB\tO\t1.0000\n\n"),
         ("a\tDT\nb\tNN\n", 3, TAGS, "a\tDT\tA\nb\tNN\tB\n\n"),
+        ("a\tDT\nb\tNN\n", 5, TAGS, "a\tDT\tA\nb\tNN\tB\n\n"),
+        ("a  DT O\nb\tNN\tO\n", None, TAGS | SURE, "a DT A 0.5000\nb\tNN\tB\t1.0000\n\n"),
         ("a\tO\nb c\tO\n", None, TAGS, "a\tA\nb c\tB\n\n"),
         ("a/x b/c/y\n", None, TAGS, "a/A b/c/B\n"),
         ("a/x b/y\n", None, TAGS | SURE, "a\tA\t0.5000\nb\tB\t1.0000\n\n"),
@@ -53,6 +56,23 @@ def test_only_predicted_fields_change(tmp_path, content, label, answer, expected
     (tmp_path / "input").write_text(content)
     [sentence] = read_sentences(tmp_path / "input", label=label, gold=None)
     assert format_sentence(replace(sentence, **answer)) == expected
+
+
+@pytest.mark.parametrize("content", [GOLD, "a/x b/y\n", "a b\n", "-DOCSTART- O\n\na O\nb O\n\n-DOCSTART- O\n"])
+@pytest.mark.parametrize("answer", [TAGS, TREE])
+def test_the_k_best_are_written_in_turn_and_read_back(tmp_path, content, answer):
+    path = tmp_path / "file"
+    path.write_text(content)
+    [sentence] = read_sentences(path, gold=None)
+    best = Sentence(sentence.words, **answer, probability=0.75)
+    second = replace(best, tags=["C", "D"], probability=1e-9)
+    write_sentences([replace(best, alternatives=[best, second], source=sentence.source)], path)
+    written = path.read_text()
+    assert re.findall("# rank = (.*)\n# probability = (.*)", written) == [("1", "0.75"), ("2", "1e-09")]
+    assert written.count("# newdoc") == content.count("# newdoc")
+    assert written.count("-DOCSTART-") == (content.count("-DOCSTART-") if answer is TAGS else 0)
+    read = read_sentences(path, gold="trees" if answer is TREE else "tags")
+    assert list(read) == [replace(best, probability=None), replace(second, probability=None)]
 
 
 def test_an_answer_needs_one_entry_a_word():

@@ -1,17 +1,20 @@
 """CoNLL columns: a word a line, the word first and its label last, with a blank line between sentences."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from structnlp.data.formats.common import (
     Request,
-    format_confidence,
+    format_confidences,
     is_document_mark,
     join_block,
+    pick,
+    placed,
     sentence_blocks,
     split_fields,
+    split_table,
 )
-from structnlp.data.sentence import Line, Sentence, Source
+from structnlp.data.sentence import Sentence, Source
 
 # `#` and `#hashtag` are words in real corpora, so only `# key = value` is a comment.
 _COMMENT = re.compile(r"# [\w. -]+ = [^\t]*")
@@ -22,63 +25,75 @@ def is_note(text: str) -> bool:
     return is_document_mark(text) or _COMMENT.fullmatch(text) is not None
 
 
-def read(lines: Iterable[Line], request: Request) -> Iterator[Sentence]:
-    first_row, width, tag_column = None, 0, 0
+def read(lines: Iterable[str], request: Request) -> Iterator[Sentence]:
+    first_line = width = tag_column = 0
+    names: list[str] = []
     for block in sentence_blocks(lines, is_note):
-        rows = {i: split_fields(line.text) for i, line in enumerate(block) if line.text and not is_note(line.text)}
-        for index, row in rows.items():
-            line = block[index]
-            if first_row is None:
-                _refuse_spreadsheet(row, request, line)
-                first_row, width = line, len(row)
-                tag_column = _tag_column(width, request, line)
-            # A file to be labelled may leave labels out, but a row that starts with a blank has lost its word.
-            lacks_only_label = request.gold is None and len(row) == tag_column == width - 1 and line.text[0] > " "
-            if len(row) != width and not lacks_only_label:
-                hint = "; if a word holds spaces, separate the columns with tabs" if len(row) > width else ""
-                cause = f"expected {width} columns as on line {first_row.number}, found {len(row)}{hint}"
-                raise request.error(cause, line)
-        columns = list(zip(*rows.values(), strict=False))
+        rows = pick(block.lines, block.rows)
+        if not first_line:
+            first_line, width = block.numbers[block.rows[0]], len(split_fields(rows[0]))
+            _refuse_spreadsheet(rows[0], request, first_line)
+            tag_column = _tag_column(width, request, first_line)
+            names = [f"column{number}" for number in range(2, width + 1)]
+        columns = split_table(rows, width)
+        if columns is None:
+            cells = list(map(split_fields, rows))
+            for index, text, row in zip(block.rows, rows, cells, strict=True):
+                # A file to be labelled may leave labels out, but a row that starts with a blank has lost its word.
+                lacks_only_label = request.gold is None and len(row) == tag_column == width - 1 and text[0] > " "
+                if len(row) != width and not lacks_only_label:
+                    hint = "; if a word holds spaces, separate the columns with tabs" if len(row) > width else ""
+                    cause = f"expected {width} columns as on line {first_line}, found {len(row)}{hint}"
+                    raise request.error(cause, block.numbers[index])
+            columns = list(map(list, zip(*cells, strict=False)))
         yield Sentence(
-            list(columns[0]),
-            list(columns[tag_column]) if request.gold else None,
-            columns={f"column{number}": values for number, values in enumerate(columns[1:], 2)},
-            source=Source(request.path, request.format, block, list(rows), tag_column),
+            columns[0],
+            columns[tag_column][:] if request.gold else None,
+            columns=dict(zip(names, map(tuple, columns[1:]), strict=False)),
+            source=Source(request.path, request.format, *block, tag_column),
         )
 
 
-def _refuse_spreadsheet(row: list[str], request: Request, line: Line) -> None:
+def _refuse_spreadsheet(text: str, request: Request, line: int) -> None:
     """A header or quotes would otherwise pass for words and labels."""
-    if _HEADER.fullmatch(line.text):
+    if _HEADER.fullmatch(text):
         raise request.error("the line names the columns; remove it, as CoNLL columns have no header", line)
+    row = split_fields(text)
     if len(row) > 1 and all(re.fullmatch('".+"', cell) for cell in row):
         raise request.error("every column is in quotes; save the file without quoting", line)
 
 
-def _tag_column(width: int, request: Request, line: Line) -> int:
+def _tag_column(width: int, request: Request, line: int) -> int:
     label = request.label
     if isinstance(label, str) and width > 2 and request.gold:
         raise request.error(f"label={label} names a CoNLL-U column; give a column number from 2 to {width}", line)
     column = label if isinstance(label, int) else max(width, 2)
     if column == 1:
         raise request.error("label is column 1, which holds the words", line)
-    if column > (width if request.gold else width + 1):  # predictions may go in a new last column
+    if column > width and request.gold:
         cause = f"expected a label in column {column}, but the line has only {width} (tabs or spaces separate columns)"
         raise request.error(cause, line)
-    return column - 1
+    return min(column - 1, width)  # predictions may go in a new last column
 
 
 def write(sentence: Sentence, source: Source | None) -> str:
+    tags = [] if sentence.tags is None else [sentence.tags]
+    confidence = [] if sentence.confidence is None else [format_confidences(sentence.confidence)]
     if source is None:
-        lines, word_lines, tag_column = list(sentence.words), list(range(len(sentence))), 1
-    else:
-        lines, word_lines, tag_column = [line.text for line in source.lines], source.word_lines, source.tag_column
-    for word, index in enumerate(word_lines):
-        row = split_fields(lines[index]) if source else [lines[index]]
-        separator = " " if len(row) > 1 and "\t" not in lines[index] else "\t"
-        if sentence.tags is not None:
-            row[tag_column : tag_column + 1] = [sentence.tags[word]]
-        if sentence.confidence is not None:
-            row.append(format_confidence(sentence.confidence[word]))
-        lines[index] = separator.join(row)
-    return join_block(lines)
+        return join_block(map("\t".join, zip(sentence.words, *tags, *confidence, strict=True)))
+
+    def answered(columns: Sequence[Sequence[str]], words: slice, first_row: str) -> Iterator[str]:
+        cells = list(columns)
+        if tags:
+            cells[source.tag_column : source.tag_column + 1] = [tags[0][words]]
+        separator = " " if len(columns) > 1 and "\t" not in first_row else "\t"
+        return map(separator.join, zip(*cells, *(values[words] for values in confidence), strict=True))
+
+    rows = pick(source.lines, source.word_lines)
+    if table := split_table(rows, len(split_fields(rows[0]))):
+        return join_block(placed(source, answered(table, slice(None), rows[0])))
+    one_by_one = (
+        next(answered([[cell] for cell in split_fields(row)], slice(word, word + 1), row))
+        for word, row in enumerate(rows)
+    )
+    return join_block(placed(source, one_by_one))

@@ -1,18 +1,16 @@
 """What the formats share: the reader's options, fields, and blocks of lines."""
 
-import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from itertools import groupby
+from typing import Literal, NamedTuple
 
-from structnlp.data.sentence import Line
+from structnlp.data.sentence import Source
 from structnlp.errors import InputError
 
 Gold = Literal["tags", "trees"] | None
 MISSING = "_"
-
-# Not `str.split`, which also splits at no-break and other Unicode spaces inside words.
-_TOKEN = re.compile(r"[^ \t]+")
+_DOCUMENT_MARK = "-DOCSTART-"
 
 
 @dataclass(frozen=True)
@@ -24,13 +22,21 @@ class Request:
     label: str | int | None
     gold: Gold
 
-    def error(self, cause: str, line: Line | None = None) -> InputError:
-        return InputError(cause, self.path, line.number if line else None)
+    def error(self, cause: str, line: int | None = None) -> InputError:
+        return InputError(cause, self.path, line)
+
+
+class Block(NamedTuple):
+    """A sentence's lines, their numbers in the file, and the indices of those that are neither notes nor blank."""
+
+    lines: list[str]
+    numbers: Sequence[int]
+    rows: Sequence[int]
 
 
 def split_tokens(text: str) -> list[str]:
-    """The runs of characters between spaces and tabs."""
-    return _TOKEN.findall(text)
+    """The runs of characters between spaces and tabs. No-break and other Unicode spaces stay inside words."""
+    return list(filter(None, text.replace("\t", " ").split(" ")))
 
 
 def split_fields(text: str) -> list[str]:
@@ -40,35 +46,88 @@ def split_fields(text: str) -> list[str]:
     return [field for padded in text.split("\t") if (field := padded.strip(" "))]
 
 
-def is_blank(line: Line) -> bool:
-    return not line.text.strip()
+def split_table(rows: Sequence[str], width: int) -> list[list[str]] | None:
+    """The columns of tidy rows, all split at once; None unless each has ``width`` cells and no padding."""
+    text = "\n".join(rows)
+    separator = "\t" if "\t" in text else " "
+    text = text.replace("\n", f"{separator}\n{separator}")
+    cells = text.split(separator)  # with a line end as an extra cell after each row but the last
+    if len(cells) + 1 != len(rows) * (width + 1) or cells[width :: width + 1].count("\n") + 1 != len(rows):
+        return None
+    if not all(cells) or (separator == "\t" and " " in text and (" \t" in text or "\t " in text or text[0] == " ")):
+        return None
+    return [cells[column :: width + 1] for column in range(width)]
+
+
+def pick(lines: list[str], indices: Sequence[int]) -> list[str]:
+    """The lines at rising ``indices``."""
+    return lines if len(indices) == len(lines) else [lines[index] for index in indices]
+
+
+def placed(source: Source, rows: Iterable[str]) -> Iterable[str]:
+    """The source's lines, with ``rows`` in the place of its words' lines."""
+    if len(source.word_lines) == len(source.lines):
+        return rows
+    lines = source.lines[:]
+    for index, row in zip(source.word_lines, rows, strict=True):
+        lines[index] = row
+    return lines
 
 
 def is_document_mark(text: str) -> bool:
-    return text.lstrip(" \t").startswith("-DOCSTART-")
+    return _DOCUMENT_MARK in text and text.lstrip(" \t").startswith(_DOCUMENT_MARK)
 
 
-def sentence_blocks(lines: Iterable[Line], is_note: Callable[[str], bool]) -> Iterator[list[Line]]:
+def sentence_blocks(lines: Iterable[str], is_note: Callable[[str], bool]) -> Iterator[Block]:
     """Each sentence's lines. Notes (comments, document marks) that stand alone join the next sentence, or the last."""
-    finished: list[Line] = []
-    block: list[Line] = []
-    has_rows = False
-    for line in lines:
-        blank = is_blank(line)
-        if has_rows and (blank or is_document_mark(line.text)):
+    finished = notes = None
+    for block in _runs(lines, is_note):
+        block = _joined(notes, block) if notes else block
+        notes = None if block.rows else block
+        if block.rows:
             if finished:
                 yield finished
-            finished, block, has_rows = block, [], False
-        if not blank:
-            block.append(line)
-            has_rows = has_rows or not is_note(line.text)
-        elif block and block[-1].text:
-            block.append(Line(line.number, ""))
-    if has_rows:
-        yield from filter(None, [finished, block])
-    elif finished:
-        notes = block[:-1] if block and not block[-1].text else block
-        yield [*finished, Line(notes[0].number - 1, ""), *notes] if notes else finished
+            finished = block
+    if finished:
+        yield _joined(finished, notes) if notes else finished
+
+
+def _runs(lines: Iterable[str], is_note: Callable[[str], bool]) -> Iterator[Block]:
+    """The lines between blank ones, cut again where a document mark follows a row."""
+    end = 1
+    for has_text, group in groupby(lines, bool):
+        run = list(group)
+        start, end = end, end + len(run)
+        if not has_text:
+            continue
+        text = "\n".join(run)
+        if _DOCUMENT_MARK in text:
+            yield from _cut_at_marks(run, start, is_note)
+        elif "#" in text:  # as every comment has
+            rows = [index for index, line in enumerate(run) if "#" not in line or not is_note(line)]
+            yield Block(run, range(start, end), rows)
+        else:
+            yield Block(run, range(start, end), range(len(run)))
+
+
+def _cut_at_marks(run: list[str], start: int, is_note: Callable[[str], bool]) -> Iterator[Block]:
+    first, rows = 0, list[int]()
+    for index, line in enumerate(run):
+        if rows and is_document_mark(line):
+            yield Block(run[first:index], range(start + first, start + index), rows)
+            first, rows = index, []
+        if not is_note(line):
+            rows.append(index - first)
+    yield Block(run[first:], range(start + first, start + len(run)), rows)
+
+
+def _joined(first: Block, second: Block) -> Block:
+    """One block, with a blank line between the two."""
+    return Block(
+        [*first.lines, "", *second.lines],
+        [*first.numbers, second.numbers[0] - 1, *second.numbers],
+        [*first.rows, *(len(first.lines) + 1 + row for row in second.rows)],
+    )
 
 
 def join_block(lines: Iterable[str]) -> str:
@@ -76,5 +135,5 @@ def join_block(lines: Iterable[str]) -> str:
     return "\n".join(lines) + "\n\n"
 
 
-def format_confidence(probability: float) -> str:
-    return f"{probability:.4f}"
+def format_confidences(probabilities: Iterable[float]) -> list[str]:
+    return [f"{probability:.4f}" for probability in probabilities]

@@ -1,11 +1,10 @@
 """A sentence a line, as ``The/DET dog/NOUN``. The last slash of a token starts its tag."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 from structnlp.data.formats import text
 from structnlp.data.formats.common import Request
-from structnlp.data.sentence import Line, Sentence, Source
+from structnlp.data.sentence import Sentence, Source
 
 
 def split_token(token: str) -> tuple[str, str]:
@@ -14,16 +13,17 @@ def split_token(token: str) -> tuple[str, str]:
     return word, tag
 
 
-def read(lines: Iterable[Line], request: Request) -> Iterator[Sentence]:
+def read(lines: Iterable[str], request: Request) -> Iterator[Sentence]:
     for sentence in text.read(lines, request):
         words, tags = map(list, zip(*map(split_token, sentence.words), strict=True))
-        for token, word, tag in zip(sentence.words, words, tags, strict=True):
-            if not word or (request.gold and not tag):
-                raise sentence.error(f"expected word/tag, found {token!r}")
-        yield replace(sentence, words=words, tags=tags if request.gold else None)
+        if not all(words) or (request.gold and not all(tags)):
+            tokens = zip(sentence.words, words, tags, strict=True)
+            token = next(token for token, word, tag in tokens if not word or (request.gold and not tag))
+            raise sentence.error(f"expected word/tag, found {token!r}")
+        yield Sentence(words, tags if request.gold else None, source=sentence.source)
 
 
 def write(sentence: Sentence, source: Source) -> str:
     if sentence.tags is None:
-        return source.lines[0].text + "\n"
-    return " ".join(f"{word}/{tag}" for word, tag in zip(sentence.words, sentence.tags, strict=True)) + "\n"
+        return source.lines[0] + "\n"
+    return " ".join(map("/".join, zip(sentence.words, sentence.tags, strict=True))) + "\n"

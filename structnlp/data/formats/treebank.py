@@ -3,28 +3,39 @@
 CoNLL-X may stop after the eighth column and may have several roots.
 """
 
+import math
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import compress
+from typing import Any
 
 from conllu.exceptions import ParseException
 from conllu.parser import DEFAULT_FIELDS, parse_id_value
 
 from structnlp.data.formats.common import (
     MISSING,
+    Block,
     Request,
-    format_confidence,
+    format_confidences,
     is_document_mark,
     join_block,
+    pick,
+    placed,
     sentence_blocks,
     split_fields,
+    split_table,
 )
-from structnlp.data.sentence import Line, Sentence, Source
+from structnlp.data.sentence import UNKNOWN_HEAD, Sentence, Source
 
 WIDTH, SHORT_WIDTH = len(DEFAULT_FIELDS), 8
 ID, FORM, UPOS, HEAD, DEPREL, MISC = map(DEFAULT_FIELDS.index, ["id", "form", "upos", "head", "deprel", "misc"])
 TAG_NAMES = ("upos", "xpos", "feats")
 INPUT_NAMES = ("lemma", *TAG_NAMES)
+_INPUT_COLUMNS = {name: DEFAULT_FIELDS.index(name) for name in INPUT_NAMES}
+_NUMBER = re.compile(r"-?\d{1,9}")
+
+_Words = tuple[Sequence[int], list[list[str]]]  # each word's index in its block, and the ten columns
 
 
 def is_note(text: str) -> bool:
@@ -39,21 +50,21 @@ def split_row(text: str) -> list[str]:
     return split_fields(text)
 
 
-def read(lines: Iterable[Line], request: Request) -> Iterator[Sentence]:
+def read(lines: Iterable[str], request: Request) -> Iterator[Sentence]:
     tag_column = _tag_column(request)
     for block in sentence_blocks(lines, is_note):
-        rows = _word_rows(block, request)
-        source = Source(request.path, request.format, block, list(rows), tag_column)
-        columns = dict(zip(DEFAULT_FIELDS, zip(*rows.values(), strict=True), strict=True))
-        sentence = Sentence(list(columns["form"]), columns={name: columns[name] for name in INPUT_NAMES}, source=source)
-        if request.gold is not None:
-            sentence = replace(sentence, tags=[row[tag_column] for row in rows.values()])
-        if request.gold == "tags" and tag_column == UPOS and MISSING in (tags := sentence.tags or []):
+        word_lines, columns = _tidy_words(block) or _checked_words(block, request)
+        sentence = Sentence(
+            columns[FORM],
+            columns[tag_column] if request.gold else None,
+            columns={name: tuple(columns[index]) for name, index in _INPUT_COLUMNS.items()},
+            source=Source(request.path, request.format, block.lines, block.numbers, word_lines, tag_column),
+        )
+        if request.gold == "tags" and tag_column == UPOS and MISSING in (tags := columns[UPOS]):
             raise sentence.error("the word has no UPOS tag; data.label chooses another column", tags.index(MISSING))
         if request.gold == "trees":
-            heads = _heads(sentence, [row[HEAD] for row in rows.values()])
-            _check_tree(sentence, heads, single_root=request.format == "conllu")
-            sentence = replace(sentence, heads=heads, relations=[row[DEPREL] for row in rows.values()])
+            sentence.heads, sentence.relations = _heads(sentence, columns[HEAD]), columns[DEPREL][:]
+            _check_tree(sentence, sentence.heads, single_root=request.format == "conllu")
         yield sentence
 
 
@@ -66,81 +77,116 @@ def _tag_column(request: Request) -> int:
     return label - 1
 
 
-def _word_rows(block: list[Line], request: Request) -> dict[int, list[str]]:
-    """The rows of words by their index in the block; multiword tokens and empty nodes are not words."""
+@lru_cache(maxsize=256)
+def _word_numbers(count: int) -> list[str]:
+    return list(map(str, range(1, count + 1)))
+
+
+def _tidy_words(block: Block) -> _Words | None:
+    """The usual sentence, with ten columns and its words in order, needs no look at each row."""
+    columns, word_lines = split_table(pick(block.lines, block.rows), WIDTH), block.rows
+    if columns and not "".join(columns[ID]).isdigit():
+        is_word = [number.isdigit() or not isinstance(_parse_id(number), tuple) for number in columns[ID]]
+        word_lines, columns = list(compress(word_lines, is_word)), [list(compress(c, is_word)) for c in columns]
+    return (word_lines, columns) if columns and word_lines and columns[ID] == _word_numbers(len(word_lines)) else None
+
+
+def _parse_id(cell: str) -> object:
+    """A word's number, a tuple for a multiword token or an empty node, or None."""
+    try:
+        return parse_id_value(cell)
+    except ParseException:
+        return None
+
+
+def _checked_words(block: Block, request: Request) -> _Words:
     widths = (WIDTH,) if request.format == "conllu" else (WIDTH, SHORT_WIDTH)
     rows: dict[int, list[str]] = {}
-    for index, line in enumerate(block):
-        if not line.text or is_note(line.text):
-            continue
-        row = split_row(line.text)
+    for index in block.rows:
+        row, line = split_row(block.lines[index]), block.numbers[index]
         if len(row) not in widths:
             name = "CoNLL-U" if request.format == "conllu" else "CoNLL-X"
             raise request.error(f"expected the {widths[0]} columns of {name}, found {len(row)}", line)
         widths = (len(row),)
-        try:
-            word_id = parse_id_value(row[ID])
-        except ParseException:
-            word_id = None
+        word_id = _parse_id(row[ID])
         if isinstance(word_id, tuple):
             continue
         if word_id != len(rows) + 1:
             hint = "; is a blank line missing before it?" if word_id == 1 else ""
             raise request.error(f"expected word number {len(rows) + 1}, found {row[ID]!r}{hint}", line)
-        rows[index] = _padded(row)
+        rows[index] = row
     if not rows:
-        raise request.error("the sentence has no words, only multiword tokens or empty nodes", block[-1])
-    return rows
+        raise request.error("the sentence has no words, only multiword tokens or empty nodes", block.numbers[-1])
+    return list(rows), _padded(_transposed(rows.values()))
 
 
-def _padded(row: list[str]) -> list[str]:
-    return row + [MISSING] * (WIDTH - len(row))
+def _transposed(rows: Iterable[list[str]]) -> list[list[str]]:
+    return list(map(list, zip(*rows, strict=True)))
+
+
+def _padded(columns: list[list[str]]) -> list[list[str]]:
+    return columns + [[MISSING] * len(columns[0]) for _ in range(WIDTH - len(columns))]
+
+
+@lru_cache(maxsize=4096)
+def _parse_head(cell: str) -> float:
+    """Infinity for anything that no sentence has as a head."""
+    if cell == MISSING:
+        return UNKNOWN_HEAD
+    return int(cell) if _NUMBER.fullmatch(cell) and int(cell) >= 0 else math.inf
 
 
 def _heads(sentence: Sentence, cells: list[str]) -> list[int]:
-    for word, cell in enumerate(cells):
-        if not re.fullmatch(r"-?\d{1,9}", cell):
-            raise sentence.error(f"expected a word number as the head, found {cell!r}", word)
-        if not 0 <= int(cell) <= len(cells):
-            raise sentence.error(f"head {cell} is out of range: the sentence has {len(cells)} words", word)
-    return [int(cell) for cell in cells]
+    heads: list[Any] = list(map(_parse_head, cells))
+    if max(heads) > len(cells):
+        word = next(word for word, head in enumerate(heads) if head > len(cells))
+        if not _NUMBER.fullmatch(cells[word]):
+            raise sentence.error(f"expected a word number or _ as the head, found {cells[word]!r}", word)
+        raise sentence.error(f"head {cells[word]} is out of range: the sentence has {len(cells)} words", word)
+    return heads
 
 
 def _check_tree(sentence: Sentence, heads: list[int], single_root: bool) -> None:
-    reach_root = {0}
+    reached_from = [0] * (len(heads) + 1)
     for start in range(1, len(heads) + 1):
-        path: dict[int, None] = {}  # an ordered set
         word = start
-        while word not in reach_root:
-            if word in path:
-                cycle = [*path, word][list(path).index(word) :]
-                raise sentence.error(f"the heads form a cycle: {' -> '.join(map(str, cycle))}", word - 1)
-            path[word] = None
+        while word > 0 and not reached_from[word]:
+            reached_from[word] = start
             word = heads[word - 1]
-        reach_root.update(path)
+        if word > 0 and reached_from[word] == start:
+            cycle = [word, heads[word - 1]]
+            while cycle[-1] != word:
+                cycle.append(heads[cycle[-1] - 1])
+            raise sentence.error(f"the heads form a cycle: {' -> '.join(map(str, cycle))}", word - 1)
     if single_root and heads.count(0) > 1:
         second = heads.index(0, heads.index(0) + 1)
         raise sentence.error("a second word has head 0; CoNLL-U allows one root (CoNLL-X allows several)", second)
 
 
 def write(sentence: Sentence, source: Source | None) -> str:
-    source = source or _blank_source(sentence.words)
-    lines = [line.text for line in source.lines]
-    answers = {source.tag_column: sentence.tags, HEAD: sentence.heads, DEPREL: sentence.relations}
-    for word, index in enumerate(source.word_lines):
-        row = split_row(lines[index])
-        if sentence.confidence is not None or source.tag_column >= len(row):
-            row = _padded(row)
-        for column, values in answers.items():
-            if values is not None:
-                row[column] = str(values[word])
-        if sentence.confidence is not None:
-            kept = [item for item in row[MISC].split("|") if item != MISSING and not item.startswith("Confidence=")]
-            row[MISC] = "|".join([*kept, f"Confidence={format_confidence(sentence.confidence[word])}"])
-        lines[index] = "\t".join(row)
-    return join_block(line if not line or is_note(line) else "\t".join(split_row(line)) for line in lines)
+    if source is None:
+        columns = _answered(sentence, _padded([_word_numbers(len(sentence)), sentence.words]), UPOS)
+        return join_block(map("\t".join, zip(*columns, strict=True)))
+    rows = pick(source.lines, source.word_lines)
+    columns = _answered(sentence, split_table(rows, WIDTH) or _transposed(map(split_row, rows)), source.tag_column)
+    lines = list(placed(source, map("\t".join, zip(*columns, strict=True))))
+    for index in set(range(len(lines))).difference(source.word_lines):
+        if lines[index] and not is_note(lines[index]):
+            lines[index] = "\t".join(split_row(lines[index]))
+    return join_block(lines)
 
 
-def _blank_source(words: list[str]) -> Source:
-    lines = [Line(number, "\t".join(_padded([str(number), word]))) for number, word in enumerate(words, 1)]
-    return Source("", "conllu", lines, list(range(len(words))), UPOS)
+def _answered(sentence: Sentence, columns: list[list[str]], tag_column: int) -> list[list[str]]:
+    if sentence.confidence is not None or tag_column >= len(columns):
+        columns = _padded(columns)
+    heads = sentence.heads and [MISSING if head == UNKNOWN_HEAD else str(head) for head in sentence.heads]
+    answers: dict[int, Any] = {tag_column: sentence.tags, HEAD: heads, DEPREL: sentence.relations}
+    columns = [answers.get(index) or values for index, values in enumerate(columns)]
+    if sentence.confidence is not None:
+        columns[MISC] = list(map(_with_confidence, columns[MISC], format_confidences(sentence.confidence)))
+    return columns
+
+
+def _with_confidence(cell: str, confidence: str) -> str:
+    kept = [item for item in cell.split("|") if item != MISSING and not item.startswith("Confidence=")]
+    return "|".join([*kept, f"Confidence={confidence}"])
