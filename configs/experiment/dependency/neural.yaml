@@ -4,6 +4,7 @@ defaults:
   - /encoder: lstm
   - /learner: crf
   - _self_
+  - optional /recipe/dependency/neural: ${encoder}
 
 model:
   arc_size: 256  # of a word's vector as a head or a dependent, for scoring arcs

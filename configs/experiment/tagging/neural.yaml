@@ -4,14 +4,7 @@ defaults:
   - /encoder: lstm
   - /learner: crf
   - _self_
-
-encoder:
-  hidden_size: 200
-  layers: 2
-  language_model_weight: 0.2
-
-learner:
-  weight_decay: 0.1
+  - optional /recipe/tagging/neural: ${encoder}
 
 trainer:
   max_epochs: 30

@@ -1,0 +1,124 @@
+"""Words in context from a pretrained transformer."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from structnlp.nn import pretrained
+from structnlp.nn.dropout import SharedDropout, use_cheap_dropout
+from structnlp.nn.encoder import Encoding
+from structnlp.nn.padding import length_mask, pad
+from structnlp.nn.subwords import Subwords, passes, windows
+
+_LONGEST_WINDOW = 512  # attention is quadratic, whatever a network allows
+_PASS_POSITIONS = 8192  # bounds the memory for a very long sentence
+# A pass through the network costs as much as this many positions: on a CPU it reads and adds to every weight.
+_PASS_OVERHEAD_ON_CPU = 128
+_CASES = 4
+_SHAPE_SCALE = 0.1  # pretrained embeddings are small, and the shapes learn at the high rate of new layers
+
+
+class TransformerEncoder(nn.Module):
+    """A learnt mix of a Hugging Face encoder's layers, averaged over each word's subwords.
+
+    The constructor needs no files and gives random weights; `from_pretrained` gives the trained ones. The subword
+    embeddings stay fixed. To each is added a learnt vector for its word's case and for whether it starts the word,
+    both of which a tokenizer may hide.
+
+    Args:
+        name: where `load_pretrained` finds the weights: a model on the Hugging Face Hub, or a folder.
+        config_json: the network, as `pretrained.describe` gives it.
+        tokenizer_json: likewise, its tokenizer.
+        layers: how many of the lowest layers to keep, or ``auto`` for all.
+        dropout: on the words' states. Inside the network, the rates are those of its config.
+        lr: the rate at which structnlp's learners train the pretrained weights.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        config_json: Mapping[str, Any],
+        tokenizer_json: Mapping[str, Any],
+        *,
+        layers: int | str = "auto",
+        dropout: float = 0.1,
+        lr: float = 5e-5,
+    ) -> None:
+        super().__init__()
+        self.name = name
+        self.network = pretrained.build_network(config_json, layers)
+        self.network.learning_rate = lr
+        use_cheap_dropout(self.network)
+        self.subwords = Subwords(tokenizer_json)
+        frame = len(self.subwords.opening) + len(self.subwords.closing)
+        self.window = min(pretrained.position_limit(self.network), _LONGEST_WINDOW) - frame
+        self.size = self.network.config.hidden_size
+        embeddings = self.network.get_input_embeddings().requires_grad_(False)
+        self.shapes = nn.Parameter(torch.zeros(1 + 2 * _CASES, embeddings.embedding_dim))  # 0 is for special tokens
+        self.layer_weights = nn.Parameter(torch.zeros(self.network.config.num_hidden_layers))
+        self.dropout = SharedDropout(dropout, None)
+
+    @classmethod
+    def from_pretrained(cls, name: str, **settings: Any) -> "TransformerEncoder":
+        """The encoder with its pretrained weights. ``settings`` are the constructor's keyword arguments."""
+        encoder = cls(name, **pretrained.describe(name), **settings)
+        encoder.load_pretrained()
+        return encoder
+
+    def load_pretrained(self) -> None:
+        pretrained.load_weights(self.network, self.name)
+
+    def forward(self, sentences: Sequence[Sequence[str]]) -> Encoding:
+        """Encode sentences of at least one word each."""
+        device = self.shapes.device
+        split = {word: self.subwords.split(word) for word in {word for sentence in sentences for word in sentence}}
+        opening, closing = self.subwords.opening, self.subwords.closing
+        ids, shapes, kept = [], [], []
+        for sentence in sentences:
+            all_ids = [id_ for word in sentence for id_ in split[word]]
+            all_shapes = [shape for word in sentence for shape in _shapes(word, len(split[word]))]
+            for read, own in windows(len(all_ids), self.window):
+                ids.append([*opening, *all_ids[read.start : read.stop], *closing])
+                shapes.append([0] * len(opening) + all_shapes[read.start : read.stop])
+                first = len(opening) + own.start - read.start
+                kept.append(range(first, first + len(own)))
+        states, starts = self._read_all(ids, shapes)
+
+        rows = torch.tensor([start + place for start, own in zip(starts, kept, strict=True) for place in own])
+        counts = torch.tensor([len(split[word]) for sentence in sentences for word in sentence])
+        words = functional.embedding_bag(rows.to(device), states, (counts.cumsum(0) - counts).to(device), mode="mean")
+        sizes = list(map(len, sentences))
+        padded = nn.utils.rnn.pad_sequence(list(self.dropout(words).split(sizes)), batch_first=True)
+        return Encoding(padded, torch.tensor(sizes, device=device), torch.zeros((), device=device))
+
+    def _read_all(self, ids: list[list[int]], shapes: list[list[int]]) -> tuple[Tensor, list[int]]:
+        """The states ``[positions, size]`` of all windows, and the row at which each window starts."""
+        overhead = _PASS_OVERHEAD_ON_CPU if self.shapes.is_cpu else _PASS_POSITIONS
+        outputs, starts, total = [], [0] * len(ids), 0
+        for group in passes(list(map(len, ids)), overhead, _PASS_POSITIONS):
+            states = self._read([ids[index] for index in group], [shapes[index] for index in group])
+            outputs.append(states.flatten(0, 1))
+            for index in group:
+                starts[index], total = total, total + states.shape[1]
+        return torch.cat(outputs), starts
+
+    def _read(self, ids: list[list[int]], shapes: list[list[int]]) -> Tensor:
+        device = self.shapes.device
+        embedded = self.network.get_input_embeddings()(pad(ids, 0, device))
+        width = embedded.shape[1]
+        shape_ids = pad([row + [0] * (width - len(row)) for row in shapes], 0, device)
+        embedded = embedded + functional.embedding(shape_ids, _SHAPE_SCALE * self.shapes)
+        mask = length_mask(torch.tensor(list(map(len, ids)), device=device), width).long()
+        outputs = self.network(inputs_embeds=embedded, attention_mask=mask, output_hidden_states=True, return_dict=True)
+        # Layers differ greatly in scale.
+        layers = [functional.layer_norm(states.float(), [self.size]) for states in outputs.hidden_states[1:]]
+        return sum(weight * states for weight, states in zip(self.layer_weights.softmax(0), layers, strict=True))
+
+
+def _shapes(word: str, subwords: int) -> list[int]:
+    """For each subword, its row in the table of shapes."""
+    case = 0 if word == word.lower() else 1 if word.istitle() else 2 if word.isupper() else 3
+    return [1 + case] + [1 + _CASES + case] * (subwords - 1)
