@@ -10,7 +10,7 @@ data:
   train: null  # a file, which takes the place of the named corpus's
   dev: null  # chooses the best epoch
   test: null  # scored once, after training
-  dev_fraction: 0.05  # the share of the training sentences to hold out when there is no dev file
+  dev_fraction: auto  # the share to hold out if there is no dev file: 0.05 for a neural model, 0 for a linear one
   format: auto  # or conllu, conllx, columns, tagged
   encoding: utf-8
   label: null  # the column of the tags: upos, xpos, feats or a number from 1; by default UPOS, or the last column
@@ -24,6 +24,7 @@ seed: 0
 trainer:  # any argument of Lightning's Trainer
   accelerator: auto  # or cpu, gpu
   devices: 1
+  max_epochs: 10
   precision: auto  # bf16-mixed on a CPU that has bfloat16 instructions, and otherwise 32-true
   gradient_clip_val: 5.0
   enable_progress_bar: true

@@ -1,6 +1,7 @@
 """The record of a run: a table of its scores, and the weights that did best on the dev set."""
 
 import csv
+import math
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,13 +15,14 @@ from structnlp.learners.learner import Learner
 class History(Callback):
     """Writes a CSV row for each pass over the dev set and keeps the weights with the highest ``monitor`` score.
 
-    Both are part of every checkpoint, so one file resumes a run. Lightning's CSV logger would start a new table.
+    With no dev set there is a row for each epoch. Both are part of every checkpoint, so one file resumes a run.
+    Lightning's CSV logger would start a new table.
     """
 
     def __init__(self, monitor: str, table: Path) -> None:
         self.monitor, self.table = f"dev_{monitor}", table
         self.rows: list[dict[str, float]] = []
-        self.best_weights: dict[str, Tensor] = {}
+        self.best_weights: list[Tensor] = []
         self._losses: list[Tensor] = []  # of the batches since the last row
         self._epoch = 0
 
@@ -34,19 +36,32 @@ class History(Callback):
         self._losses.append(outputs["loss"] * trainer.accumulate_grad_batches)  # Lightning has divided by it
         self._epoch = trainer.current_epoch + 1
 
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if not trainer.enable_validation:
+            self._add_row(trainer, cast(Learner, pl_module), {})
+
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.sanity_checking:
             return
+        learner = cast(Learner, pl_module)
+        scores = {f"dev_{name}": score for name, score in learner.dev_scores.items()}
+        earlier = [row[self.monitor] for row in self.rows if self.monitor in row]
+        if not learner.converges and all(scores[self.monitor] >= score for score in earlier):
+            self.best_weights = [value.to("cpu", copy=True) for value in learner.learnt_state()]
+        self._add_row(trainer, learner, scores)
+
+    def _add_row(self, trainer: Trainer, learner: Learner, scores: dict[str, float]) -> None:
         loss = float(sum(self._losses)) / max(len(self._losses), 1)
-        scores = {f"dev_{name}": score for name, score in cast(Learner, pl_module).dev_scores.items()}
-        if all(scores[self.monitor] >= row[self.monitor] for row in self.rows):
-            self.best_weights = {name: value.to("cpu", copy=True) for name, value in pl_module.state_dict().items()}
-        self.rows.append({"epoch": self._epoch, "step": trainer.global_step, "train_loss": loss, **scores})
+        measures = ({} if math.isnan(loss) else {"train_loss": loss}) | learner.measures
+        self.rows.append({"epoch": self._epoch, "step": trainer.global_step, **measures, **scores})
         self._losses = []
-        with open_output(self.table) as stream:
-            writer = csv.DictWriter(stream, self.rows[0], lineterminator="\n")
-            writer.writeheader()
-            writer.writerows(self.rows)
+        for logger in trainer.loggers:
+            logger.log_metrics(measures, trainer.global_step)
+        if trainer.is_global_zero:
+            with open_output(self.table) as stream:
+                writer = csv.DictWriter(stream, {name: 0 for row in self.rows for name in row}, lineterminator="\n")
+                writer.writeheader()
+                writer.writerows(self.rows)
 
     def state_dict(self) -> dict[str, Any]:
         return {"rows": self.rows, "best_weights": self.best_weights, "losses": self._losses, "epoch": self._epoch}

@@ -1,37 +1,105 @@
-"""What every learner shares: its view of a model, repeatable steps, and scoring on the dev set."""
+"""What every learner shares: its view of a model, repeatable steps, its process's share, and scoring on the dev set."""
 
 from collections.abc import Sequence
-from typing import Any
+from functools import reduce
+from operator import add
+from typing import Any, cast
 
 import torch
 from pytorch_lightning import LightningModule
+from torch import Tensor, distributed, nn
 
 from structnlp.data import Sentence
+from structnlp.errors import InputError
 from structnlp.learners.protocol import Learnable
 
 
 class Learner(LightningModule):
-    """Takes batches that are lists of sentences, and leaves each pass's scores in ``dev_scores``."""
+    """Every process is handed the same batches, and takes its share of each.
+
+    Each pass over the dev set leaves its scores in ``dev_scores``; ``measures`` holds what else is worth recording.
+    """
+
+    converges = False  # to the optimum of a convex objective, so the last weights are kept and not the best on dev
+    fixed_batches = False  # whether the same examples must share a batch in every epoch
+    can_be_split = True  # among processes
 
     def __init__(self, model: Learnable, seed: int) -> None:
         super().__init__()
         self.model = model
         self.seed = seed
+        self.weights = [weight for weight in cast(nn.Module, model).parameters() if weight.requires_grad]
         self.dev_scores: dict[str, float] = {}
+        self.measures: dict[str, float] = {}
         self._dev_counts: list[Any] = []
+        self._working: list[Tensor] = []
+        self._is_settled = False
+
+    def answer_weights(self) -> list[Tensor] | None:
+        """The values of ``weights`` to predict with, where they are not those that training goes on from."""
+        return None
+
+    def learnt_state(self) -> list[Tensor]:
+        """The tensors that training changes. A linear model's others, such as its index of features, are large."""
+        return [weight.data for weight in self.weights] if self.model.is_linear else list(self.state_dict().values())
+
+    def settle(self) -> None:
+        """Leave the `answer_weights` in the model, when training is over."""
+        self._take_answer_weights()
+        self._working, self._is_settled = [], True
+
+    def require_linear(self, name: str) -> None:
+        if not self.model.is_linear:
+            raise InputError(f"learner={name} trains only linear models; choose crf, svm or perceptron")
+
+    def share(self, batch: Sequence[Any]) -> Sequence[Any]:
+        """This process's examples, which may be none."""
+        return batch[self.global_rank :: self.trainer.world_size]
+
+    def total(self, own: Tensor) -> Tensor:
+        """The sum over the processes, in place."""
+        if self.trainer.world_size > 1:
+            distributed.all_reduce(own)
+        return own
+
+    def ends_epoch(self, batch_idx: int) -> bool:
+        return batch_idx + 1 == self.trainer.num_training_batches
+
+    def checked(self, loss: Tensor) -> Tensor:
+        if not loss.isfinite():
+            raise InputError(f"the loss became {loss.item()} at step {self.global_step}; try a lower learner.lr")
+        return loss
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         return batch  # the model makes its own tensors
 
-    def on_train_batch_start(self, batch: Sequence[Sentence], batch_idx: int) -> None:
+    def on_train_batch_start(self, batch: Sequence[Any], batch_idx: int) -> None:
         # Checkpoints hold no generator state; seeded from the step, a resumed run equals an unbroken one.
-        torch.manual_seed(hash((self.seed, self.current_epoch, batch_idx)))
+        if not self.model.is_linear:
+            torch.manual_seed(hash((self.seed, self.current_epoch, batch_idx, self.global_rank)))
+
+    def on_validation_start(self) -> None:
+        self._take_answer_weights()
 
     def validation_step(self, batch: Sequence[Sentence]) -> None:
-        self._dev_counts.append(self.model.count(batch))
+        if own := self.share(batch):
+            self._dev_counts.append(self.model.count(own))
 
     def on_validation_epoch_end(self) -> None:
-        first, *rest = self._dev_counts
+        everyones: list[Any] = [self._dev_counts] * self.trainer.world_size
+        if len(everyones) > 1:
+            distributed.all_gather_object(everyones, self._dev_counts)
         self._dev_counts = []
-        self.dev_scores = self.model.scores(sum(rest, first))
+        self.dev_scores = self.model.scores(reduce(add, (counts for own in everyones for counts in own)))
         self.log_dict({f"dev_{name}": score for name, score in self.dev_scores.items()}, prog_bar=True)
+
+    def on_validation_end(self) -> None:
+        for weight, working in zip(self.weights, self._working, strict=False):
+            weight.data.copy_(working)
+        self._working = []
+
+    def _take_answer_weights(self) -> None:
+        if not self._is_settled and (answers := self.answer_weights()):
+            self._working = [weight.detach().clone() for weight in self.weights]
+            for weight, answer in zip(self.weights, answers, strict=True):
+                weight.data.copy_(answer)

@@ -24,9 +24,11 @@ class RunFolder:
         self.path, self.overwrite = path, overwrite
         self.metrics = path / "metrics.csv"
         self._unfinished = path / "unfinished-run"
-        self.checkpoint = self._unfinished / "checkpoint.ckpt"
         self._identity = self._unfinished / "config.json"
         self._refuse_finished()
+
+    def checkpoint(self, stage: str = "checkpoint") -> Path:
+        return self._unfinished / f"{stage}.ckpt"
 
     @contextmanager
     def claim(self, identity: Mapping[str, Any]) -> Iterator[None]:
@@ -55,15 +57,15 @@ class RunFolder:
             raise InputError("exists, and training would replace it; add overwrite=true to allow that", self.metrics)
 
     def _discard_other_run(self, identity: Mapping[str, Any]) -> None:
-        if not self.checkpoint.exists():
+        if not (checkpoints := list(self._unfinished.glob("*.ckpt"))):
             return
         earlier = json.loads(self._identity.read_bytes())
         changed = [key for key in {**earlier, **identity} if earlier.get(key) != identity.get(key)]
         if changed and not self.overwrite:
             cause = f"holds an unfinished run that differs in {', '.join(changed)}"
             raise InputError(f"{cause}; repeat its command to resume it, or add overwrite=true", self.path)
-        if changed:
-            self.checkpoint.unlink()
+        for checkpoint in checkpoints if changed else ():
+            checkpoint.unlink()
 
 
 class WholeCheckpoints(TorchCheckpointIO):

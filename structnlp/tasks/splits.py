@@ -11,12 +11,13 @@ from structnlp.errors import InputError
 from structnlp.tasks.model import Model
 
 _SAMPLE = "sample"
+_DEV_FRACTION = 0.05
 
 
 class Dataset(NamedTuple):
     train: list[Sentence]
-    dev: list[Sentence]
-    test: list[Sentence]  # may be empty
+    dev: list[Sentence]  # may be empty, as may the next
+    test: list[Sentence]
 
     def fingerprint(self) -> str:
         """Changes with any word or annotation that training depends on."""
@@ -24,7 +25,10 @@ class Dataset(NamedTuple):
 
 
 def read_dataset(data: Mapping[str, Any], model: type[Model]) -> Dataset:
-    """Read every split now, so that a fault in the test file does not wait for the end of training."""
+    """Read every split now, so that a fault in the test file does not wait for the end of training.
+
+    A linear model does better to learn from all sentences than to choose its best epoch on some of them.
+    """
     train, dev, test = (
         list(
             read_sentences(
@@ -35,7 +39,10 @@ def read_dataset(data: Mapping[str, Any], model: type[Model]) -> Dataset:
         else []
         for path in _paths(data)
     )
-    return Dataset(train, dev, test) if dev else Dataset(*_hold_out(train, data["dev_fraction"]), test)
+    fraction = data["dev_fraction"]
+    if dev or (model.is_linear and fraction in ("auto", 0)):
+        return Dataset(train, dev, test)
+    return Dataset(*_hold_out(train, _DEV_FRACTION if fraction == "auto" else fraction), test)
 
 
 def _paths(data: Mapping[str, Any]) -> list[Path | None]:
@@ -49,7 +56,7 @@ def _paths(data: Mapping[str, Any]) -> list[Path | None]:
 
 
 def _hold_out(sentences: list[Sentence], fraction: float) -> tuple[list[Sentence], list[Sentence]]:
-    if not 0 < fraction < 1:
+    if isinstance(fraction, str) or not 0 < fraction < 1:
         raise InputError(f"data.dev_fraction is {fraction}; with no data.dev, expected more than 0 and less than 1")
     if len(sentences) < 2:
         raise sentences[0].error("one sentence cannot be split into training and dev sets; give data.dev")

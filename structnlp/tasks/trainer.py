@@ -1,8 +1,9 @@
-"""Lightning's trainer and its batches, set up from a run's ``trainer`` settings."""
+"""Lightning's trainer, set up from a run's ``trainer`` settings."""
 
 import signal
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,7 +13,6 @@ from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.callbacks import ModelCheckpoint, TQDMProgressBar
 from pytorch_lightning.utilities.exceptions import MisconfigurationException, SIGTERMException
 
-from structnlp.data import BatchPlan, Sentence
 from structnlp.errors import InputError
 from structnlp.tasks.run_folder import RunFolder, WholeCheckpoints
 
@@ -20,22 +20,7 @@ _PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")  # those that keep the weigh
 _REFUSED = "the trainer settings are refused"
 
 
-class Batches:
-    """A plan's batches as lists of sentences, shuffled for the epoch that ``epoch`` reports if it is given."""
-
-    def __init__(self, sentences: Sequence[Sentence], plan: BatchPlan, epoch: Callable[[], int] | None = None) -> None:
-        self._sentences, self._plan, self._epoch = sentences, plan, epoch
-
-    def __len__(self) -> int:
-        return len(self._plan)
-
-    def __iter__(self) -> Iterator[list[Sentence]]:
-        # A generator reads the epoch at its first batch, by when Lightning has restored a resumed run's count.
-        for batch in self._plan.shuffled(self._epoch()) if self._epoch else self._plan.in_order():
-            yield [self._sentences[index] for index in batch]
-
-
-def build_trainer(settings: Mapping[str, Any], folder: RunFolder, history: Callback) -> Trainer:
+def build_trainer(settings: Mapping[str, Any], folder: RunFolder, checkpoint: Path, history: Callback) -> Trainer:
     """``settings`` are the arguments of ``Trainer``; one with a ``_target_``, such as a logger, is built by Hydra."""
     try:
         arguments = {"default_root_dir": folder.path, **instantiate(dict(settings), _convert_="all")}
@@ -45,7 +30,7 @@ def build_trainer(settings: Mapping[str, Any], folder: RunFolder, history: Callb
         if arguments.get("enable_progress_bar", True):
             callbacks.append(TQDMProgressBar(refresh_rate=10))
         if arguments.get("enable_checkpointing", True):
-            directory, name = folder.checkpoint.parent, folder.checkpoint.stem
+            directory, name = checkpoint.parent, checkpoint.stem
             callbacks.append(
                 ModelCheckpoint(directory, name, save_on_train_epoch_end=True, enable_version_counter=False)
             )

@@ -9,7 +9,7 @@ from filelock import FileLock
 
 import structnlp as sn
 from structnlp.data import Sentence, read_sentences, write_sentences
-from structnlp.learners.likelihood import LikelihoodLearner
+from structnlp.learners.stochastic import CRFLearner
 from structnlp.schemes import convert_tags
 from structnlp.tasks.dependency.neural import projectivize
 
@@ -30,16 +30,16 @@ def train_until(train, monkeypatch):
     """Trains until Ctrl-C is pressed at a given step."""
 
     def run(step, *arguments):
-        training_step = LikelihoodLearner.training_step
+        training_step = CRFLearner.training_step
 
-        def interrupted(self, batch):
+        def interrupted(self, batch, batch_idx):
             if self.global_step == step:
                 raise KeyboardInterrupt
-            return training_step(self, batch)
+            return training_step(self, batch, batch_idx)
 
         with monkeypatch.context() as patch:
             patch.setattr("signal.signal", lambda *_: None)  # or Lightning leaves this process deaf to Ctrl-C
-            patch.setattr(LikelihoodLearner, "training_step", interrupted)
+            patch.setattr(CRFLearner, "training_step", interrupted)
             assert train(*arguments).status == 130
 
     return run
@@ -64,7 +64,7 @@ def test_a_resumed_run_equals_an_unbroken_one(train, train_until, monkeypatch):
     assert not Path("resumed/model.json").exists()
 
     train_until(2 * epoch, *run, "output=resumed")
-    monkeypatch.setattr(LikelihoodLearner, "on_train_start", lambda self: starts.append(self.global_step))
+    monkeypatch.setattr(CRFLearner, "on_train_start", lambda self: starts.append(self.global_step))
     starts = []
     assert train(*run, "output=resumed").status == 0
 
@@ -75,7 +75,7 @@ def test_a_resumed_run_equals_an_unbroken_one(train, train_until, monkeypatch):
 
 
 def test_sigterm_is_not_reported_as_success(train, monkeypatch):
-    monkeypatch.setattr(LikelihoodLearner, "on_train_start", lambda self: signal.raise_signal(signal.SIGTERM))
+    monkeypatch.setattr(CRFLearner, "on_train_start", lambda self: signal.raise_signal(signal.SIGTERM))
     with pytest.raises(SystemExit, match="143"):
         train(TAGGER, "output=model")
     assert not Path("model/model.json").exists()

@@ -1,0 +1,174 @@
+"""Online exponentiated gradient in the dual (Collins, Globerson, Koo, Carreras and Bartlett 2008).
+
+Each batch has a distribution over its structures, held as part scores θ, and the weights are always::
+
+    w = Σ (gold features - expected features under θ) / C
+
+A step moves one batch's θ towards the model's scores, and is kept only if the dual falls::
+
+    Q = C/2 ‖w‖² - Σ entropy         for likelihood
+    Q = C/2 ‖w‖² - Σ expected cost   for the hinge loss
+
+The sum of Q and the primal objective is never negative, and bounds how far the primal is from its minimum.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, cast
+
+import torch
+from torch import Tensor
+from torch.optim import SGD, Optimizer
+
+from structnlp.errors import InputError
+from structnlp.learners.batches import Batch, Batches
+from structnlp.learners.learner import Learner
+from structnlp.learners.losses import hamming_costs, hinge_loss, negative_log_likelihood
+from structnlp.learners.protocol import Learnable, Problem
+from structnlp.learners.sparse_descent import as_rows, rows_of
+
+Parts = dict[str, Tensor]
+
+_LOSSES = {"log-linear": negative_log_likelihood, "max-margin": hinge_loss}
+_GOLD_START = 10.0  # θ starts here at gold parts, so that w starts near 0
+_FIRST_RATE = 0.5
+_GROWTH = 1.2
+_MOST_HALVINGS = 12
+
+
+class _Point(NamedTuple):
+    """What a batch's θ contributes to the dual."""
+
+    counts: Parts  # expected, shaped like the scores
+    reward: float  # the entropy, or the expected cost
+
+
+class EGLearner(Learner):
+    """Trains until the duality gap is at most ``tolerance`` of the primal objective. ``l2`` is C."""
+
+    converges = True
+    fixed_batches = True
+    can_be_split = False  # each step must see the weights that the last one left
+
+    def __init__(self, model: Learnable, seed: int, *, loss: str, l2: float, tolerance: float) -> None:
+        super().__init__(model, seed)
+        self.require_linear("eg")
+        if loss not in _LOSSES:
+            raise InputError(f"learner.loss is {loss!r}; expected {' or '.join(_LOSSES)}")
+        if l2 <= 0:
+            raise InputError(f"learner.l2 is {l2}; exponentiated gradient needs more than 0")
+        self.automatic_optimization = False
+        self.loss, self.l2, self.tolerance = loss, l2, tolerance
+        self.thetas: list[Parts] = []
+        self.rates: list[float] = []
+        self.dual = 0.0
+        self._trials = 0
+        self._exact = [as_rows(weight).double() for weight in self.weights]
+
+    def configure_optimizers(self) -> Optimizer:
+        return SGD([torch.zeros(())])  # it only lets Lightning count steps
+
+    def on_train_start(self) -> None:
+        if self.thetas:  # resumed
+            return
+        with torch.enable_grad():
+            for batch in self._batches:
+                problem = self.model.pose(batch)
+                if problem.is_partial:
+                    raise InputError("learner=eg needs complete annotation, without which the loss is not convex")
+                theta = {name: torch.zeros_like(scores) for name, scores in problem.distribution.scores.items()}
+                self.thetas.append(theta | {n: _GOLD_START * (1 - c) for n, c in hamming_costs(problem).items()})
+            self.rates = [_FIRST_RATE] * len(self.thetas)
+            self._audit()
+
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        self._improve(self.model.pose(batch), batch.number)
+        cast(Optimizer, self.optimizers()).step()
+        if self.ends_epoch(batch_idx):
+            primal = self._audit()
+            gap, passes = primal + self.dual, self._trials / len(self.thetas)
+            self.measures = {"objective": primal, "dual": self.dual, "gap": gap, "passes": passes}
+            self.trainer.should_stop |= gap <= self.tolerance * primal
+        return torch.tensor(torch.nan)  # a step never finds the loss; the objective is among the measures
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["dual"] = (self.thetas, self.rates, self.dual, self._trials, self._exact)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.thetas, self.rates, self.dual, self._trials, self._exact = checkpoint["dual"]
+
+    @property
+    def _batches(self) -> list[Batch]:
+        return cast(Batches, self.trainer.train_dataloader).in_order()
+
+    def _improve(self, problem: Problem, number: int) -> None:
+        theta, rate, costs = self.thetas[number], self.rates[number], self._costs(problem)
+        scores = {name: each.detach().nan_to_num(0, 0, 0) for name, each in problem.distribution.scores.items()}
+        slopes = {name: scores[name] + costs.get(name, 0) if costs else scores[name] - theta[name] for name in theta}
+        old = self._point(problem, theta, costs)
+        for _ in range(_MOST_HALVINGS):
+            self._trials += 1
+            proposal = {name: theta[name].add(slopes[name], alpha=rate) for name in theta}
+            new = self._point(problem, proposal, costs)
+            moves = self._features(problem, {name: old.counts[name] - new.counts[name] for name in theta})
+            change = old.reward - new.reward
+            for exact, (rows, move) in zip(self._exact, moves, strict=True):
+                change += float((move * (exact[rows] + move / (2 * self.l2))).sum())
+            if change <= 0:
+                for weight, exact, (rows, move) in zip(self.weights, self._exact, moves, strict=True):
+                    exact[rows] = moved = exact[rows] + move / self.l2
+                    as_rows(weight)[rows] = moved.to(weight.dtype)
+                self.thetas[number], self.dual = proposal, self.dual + change
+                self.rates[number] = rate * _GROWTH if costs else min(rate * _GROWTH, 1.0)
+                return
+            rate /= 2
+
+    def _audit(self) -> float:
+        """Find the primal objective, then the weights and the dual afresh from θ, so that rounding cannot build up."""
+        primal, rewards = self._penalty(), 0.0
+        sums = [torch.zeros_like(exact) for exact in self._exact]
+        for batch, theta in zip(self._batches, self.thetas, strict=True):
+            problem = self.model.pose(batch)._replace(search=None)
+            with torch.no_grad():
+                primal += float(_LOSSES[self.loss](problem).sum(dtype=torch.float64))
+            point, free = self._point(problem, theta, self._costs(problem)), _leaves(theta)
+            gold = _gradients(problem.distribution.with_scores(**free).score(problem.gold).sum(), free)
+            moves = self._features(problem, {name: gold[name] - point.counts[name] for name in theta})
+            for total, (rows, move) in zip(sums, moves, strict=True):
+                total[rows] += move
+            rewards += point.reward
+        self._exact = [total / self.l2 for total in sums]
+        for weight, exact in zip(self.weights, self._exact, strict=True):
+            as_rows(weight).copy_(exact)
+        self.dual = self._penalty() - rewards
+        return primal
+
+    def _penalty(self) -> float:
+        return self.l2 / 2 * sum(float(exact.square().sum()) for exact in self._exact)
+
+    def _costs(self, problem: Problem) -> Parts:
+        return hamming_costs(problem) if self.loss == "max-margin" else {}
+
+    @staticmethod
+    def _point(problem: Problem, theta: Parts, costs: Parts) -> _Point:
+        scores = problem.distribution.scores
+        free = _leaves({name: each.masked_fill(scores[name].isneginf(), -torch.inf) for name, each in theta.items()})
+        log_z = problem.distribution.with_scores(**free).log_partition.sum()
+        counts = _gradients(log_z, free)
+        expected = sum(float((counts[name] * values).sum()) for name, values in (costs or theta).items())
+        return _Point(counts, expected if costs else log_z.item() - expected)
+
+    def _features(self, problem: Problem, counts: Parts) -> list[tuple[Tensor, Tensor]]:
+        """The features of weighted parts. Scores are linear in the weights, so these are their gradient."""
+        scores = {name: each for name, each in problem.distribution.scores.items() if each.requires_grad}
+        upstream = [counts[name].to(each.dtype) for name, each in scores.items()]
+        gradients = torch.autograd.grad(list(scores.values()), self.weights, upstream, retain_graph=True)
+        return [(rows, values.double()) for rows, values in map(rows_of, gradients)]
+
+
+def _leaves(parts: Mapping[str, Tensor]) -> Parts:
+    return {name: each.detach().double().requires_grad_() for name, each in parts.items()}
+
+
+def _gradients(total: Tensor, leaves: Parts) -> Parts:
+    found = torch.autograd.grad(total, list(leaves.values()), materialize_grads=True)
+    return dict(zip(leaves, found, strict=True))

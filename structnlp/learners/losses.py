@@ -1,0 +1,43 @@
+"""The losses of structured prediction, one for each sentence, from a distribution's queries alone."""
+
+import torch
+from torch import Tensor
+
+from structnlp.learners.protocol import Problem
+from structnlp.structures.structure import Structure
+
+
+def negative_log_likelihood(problem: Problem) -> Tensor:
+    """For a partial annotation, that of all the structures that agree with it."""
+    distribution = problem.distribution
+    if problem.is_partial:
+        return distribution.log_partition - distribution.given(problem.gold).log_partition
+    return -distribution.log_prob(problem.gold)
+
+
+def perceptron_loss(problem: Problem) -> Tensor:
+    """How far the predicted structure outscores the gold one."""
+    return _violation(problem.distribution, problem)
+
+
+def hinge_loss(problem: Problem) -> Tensor:
+    """How far any structure outscores the gold one, when each of its wrong parts adds 1."""
+    scores = problem.distribution.scores
+    augmented = {name: scores[name] + cost for name, cost in hamming_costs(problem).items()}
+    return _violation(problem.distribution.with_scores(**augmented), problem)
+
+
+def hamming_costs(problem: Problem) -> dict[str, Tensor]:
+    """1 at each wrong entry of the first scores: a tag or an arc is charged once, not again through its neighbours."""
+    distribution = problem.distribution
+    name = next(iter(distribution.scores))
+    if problem.is_partial:
+        return {name: distribution.given(problem.gold).scores[name].isneginf().to(distribution.dtype)}
+    return {name: 1 - distribution.indicators(problem.gold)}
+
+
+def _violation(distribution: Structure, problem: Problem) -> Tensor:
+    gold = distribution.given(problem.gold).argmax if problem.is_partial else problem.gold
+    distribution, rival = problem.search(distribution, gold) if problem.search else (distribution, distribution.argmax)
+    of_rival, of_gold = distribution.score(torch.stack([rival, gold]))
+    return of_rival - of_gold

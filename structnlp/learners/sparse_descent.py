@@ -1,0 +1,102 @@
+"""Stochastic descent for linear models, in time proportional to the features of the batch."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.optim import Optimizer
+
+from structnlp.nn.jit import compiled
+
+# AdaGrad's sums start here, so that a feature's first, tiny gradient does not move it by the whole learning rate.
+_FIRST_SQUARES = 0.1
+
+
+def as_rows(tensor: Tensor) -> Tensor:
+    """``[rows, width]``, whatever the number of axes."""
+    return tensor.detach().unsqueeze(-1).flatten(1)
+
+
+def rows_of(gradient: Tensor) -> tuple[Tensor, Tensor]:
+    """The distinct rows that a gradient, sparse or dense, touches, and its values there."""
+    if not gradient.is_sparse:
+        return torch.arange(len(gradient)), as_rows(gradient).contiguous()
+    gradient = gradient.coalesce()
+    return gradient.indices()[0], as_rows(gradient.values()).contiguous()
+
+
+class SparseDescent(Optimizer):
+    """Plain or AdaGrad steps, with an L2 penalty of ``shrinkage`` a step, and the mean of the weights over all steps.
+
+    Both are lazy. A row catches up on its shrinkage when it next has a gradient, or at `catch_up`. The mean after t
+    steps is ``w - v / t``, where a change in step s adds s - 1 times itself to v.
+    """
+
+    def __init__(self, weights: Sequence[Tensor], lr: float, *, adaptive: bool, shrinkage: float = 0.0) -> None:
+        super().__init__(weights, {"lr": lr, "adaptive": adaptive, "shrinkage": shrinkage, "steps": 0})
+        for weight in weights:
+            rows = as_rows(weight)
+            self.state[weight] = {
+                "timed_changes": torch.zeros_like(rows),
+                "squares": torch.full_like(rows[: len(rows) * adaptive], _FIRST_SQUARES),
+                "shrunk_at": rows.new_zeros(len(rows)),
+            }
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        loss = closure() if closure else None
+        self.param_groups[0]["steps"] += 1
+        for weight in self.param_groups[0]["params"]:
+            if weight.grad is not None:
+                self._update(weight, *rows_of(weight.grad))
+                weight.grad = None
+        return loss
+
+    def catch_up(self) -> None:
+        for weight in self.param_groups[0]["params"] if self.param_groups[0]["shrinkage"] else ():
+            self._update(weight, *rows_of(torch.zeros_like(weight)))
+
+    def averages(self) -> list[Tensor]:
+        steps = max(self.param_groups[0]["steps"], 1)
+        return [weight - changes.view_as(weight) / steps for weight, changes in self.with_timed_changes()]
+
+    def with_timed_changes(self) -> Iterator[tuple[Tensor, Tensor]]:
+        return ((weight.detach(), self.state[weight]["timed_changes"]) for weight in self.param_groups[0]["params"])
+
+    def _update(self, weight: Tensor, rows: Tensor, gradient: Tensor) -> None:
+        group, state = self.param_groups[0], self.state[weight]
+        tensors = (as_rows(weight), state["timed_changes"], state["squares"], state["shrunk_at"], rows, gradient)
+        numbers = as_rows(weight).new_tensor([group["lr"], group["shrinkage"], group["steps"]])
+        _descend(*(tensor.numpy() for tensor in (*tensors, numbers)))
+
+
+@compiled
+def _descend(
+    weights: np.ndarray,
+    timed_changes: np.ndarray,
+    squares: np.ndarray,
+    shrunk_at: np.ndarray,
+    rows: np.ndarray,
+    gradient: np.ndarray,
+    numbers: np.ndarray,
+) -> None:
+    lr, shrinkage, step = numbers[0], numbers[1], numbers[2]
+    earlier_steps = step - np.float32(1)
+    for place in range(len(rows)):
+        row = np.uint64(rows[place])
+        owed = shrinkage * (step - shrunk_at[row])
+        shrunk_at[row] = step
+        if len(squares):
+            for column in range(weights.shape[1]):
+                slope = gradient[place, column]
+                squares[row, column] += slope * slope
+                # An implicit step for the penalty, which cannot overshoot 0 however much is owed.
+                change = -lr * (slope + owed * weights[row, column]) / (np.sqrt(squares[row, column]) + lr * owed)
+                weights[row, column] += change
+                timed_changes[row, column] += earlier_steps * change
+        else:
+            for column in range(weights.shape[1]):
+                change = -lr * gradient[place, column]
+                weights[row, column] += change
+                timed_changes[row, column] += earlier_steps * change

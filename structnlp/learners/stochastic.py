@@ -1,0 +1,147 @@
+"""The learners that take a step for each batch: the perceptron, the structured SVM and the CRF."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, cast
+
+import torch
+from pytorch_lightning.plugins import Precision
+from pytorch_lightning.utilities import GradClipAlgorithmType
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from structnlp.errors import InputError
+from structnlp.learners.adamw import scheduled_adamw
+from structnlp.learners.learner import Learner
+from structnlp.learners.losses import hinge_loss, negative_log_likelihood, perceptron_loss
+from structnlp.learners.protocol import Learnable, Problem
+
+if TYPE_CHECKING:
+    from structnlp.learners.sparse_descent import SparseDescent
+
+_ADAMW_LR = 0.005
+
+
+class StochasticLearner(Learner):
+    """A neural model descends on the loss per word by AdamW, and a linear one on the summed loss by sparse steps.
+
+    Args:
+        lr: the learning rate, or ``auto`` for one that suits the learner and the kind of model.
+        weight_decay: AdamW's.
+        warmup: the share of AdamW's steps over which its rate rises.
+        l2: C in a linear model's penalty of C/2 times the squared weights, against the loss of all sentences.
+    """
+
+    losses: Callable[[Problem], Tensor]
+    linear_lr: ClassVar[float]
+    is_adaptive = True  # whether a linear model's steps are AdaGrad's
+
+    def __init__(
+        self,
+        model: Learnable,
+        seed: int,
+        *,
+        lr: float | str = "auto",
+        weight_decay: float = 0.0,
+        warmup: float = 0.0,
+        l2: float = 0.0,
+    ) -> None:
+        super().__init__(model, seed)
+        if lr != "auto" and type(lr) not in (int, float):
+            raise InputError(f"learner.lr is {lr!r}; expected a number or auto")
+        self.lr = float(lr) if lr != "auto" else self.linear_lr if model.is_linear else _ADAMW_LR
+        self.weight_decay, self.warmup, self.l2 = weight_decay, warmup, l2
+        self.automatic_optimization = not model.is_linear
+        self._descent: SparseDescent | None = None
+
+    def training_step(self, batch: Sequence[Any], batch_idx: int) -> Tensor:
+        own, words = self.share(batch), sum(map(len, batch))
+        # A process with no examples still takes part in the sum of the gradients.
+        problem = self.model.pose(own or batch[:1])
+        loss = self.losses(problem).sum() + problem.side_loss
+        loss = loss if own else loss * 0
+        if self._descent:
+            self._descend(self._descent, loss, self.ends_epoch(batch_idx))
+        mean = self.checked(self.total(loss.detach().clone()) / words)
+        if self._descent:
+            return mean
+        self.log("loss", mean, prog_bar=True, batch_size=words)
+        # Every process reports the whole batch's loss, and Lightning divides their gradients by their number.
+        return mean + (loss - loss.detach()) * (self.trainer.world_size / words)
+
+    def _descend(self, descent: "SparseDescent", loss: Tensor, ends_epoch: bool) -> None:
+        for weight, gradient in zip(self.weights, torch.autograd.grad(loss, self.weights), strict=True):
+            weight.grad = self.combine(gradient)
+        cast(Optimizer, self.optimizers()).step()
+        if ends_epoch:
+            self.finish_epoch(descent)
+            weights = descent.averages()
+            self.measures = {"nonzero_weights": sum(int(weight.count_nonzero()) for weight in weights)}
+
+    def combine(self, gradient: Tensor) -> Tensor:
+        """The gradient that this process steps along."""
+        return self.total(gradient)
+
+    def finish_epoch(self, descent: "SparseDescent") -> None:
+        descent.catch_up()
+
+    def answer_weights(self) -> list[Tensor] | None:
+        return self._descent.averages() if self._descent else None
+
+    def configure_gradient_clipping(
+        self, optimizer: Optimizer, gradient_clip_val: float | None = None, gradient_clip_algorithm: str | None = None
+    ) -> None:
+        # Mixed precision refuses to clip for a fused optimiser, lest the gradients be scaled. On a CPU they never are.
+        algorithm = GradClipAlgorithmType(gradient_clip_algorithm or "norm")
+        Precision.clip_gradients(self.trainer.precision_plugin, optimizer, gradient_clip_val or 0, algorithm)
+
+    def configure_optimizers(self) -> Any:
+        steps = self.trainer.estimated_stepping_batches
+        if not self.model.is_linear:
+            model = cast(nn.Module, self.model)
+            return scheduled_adamw(model, self.weights, self.lr, self.weight_decay, self.warmup, steps)
+        from structnlp.learners.sparse_descent import SparseDescent
+
+        self.trainer.fit_loop.setup_data()
+        shrinkage = self.l2 / max(self.trainer.num_training_batches, 1)
+        self._descent = SparseDescent(self.weights, self.lr, adaptive=self.is_adaptive, shrinkage=shrinkage)
+        return self._descent
+
+
+class CRFLearner(StochasticLearner):
+    """Conditional likelihood (Lafferty, McCallum and Pereira 2001)."""
+
+    losses = staticmethod(negative_log_likelihood)
+    linear_lr = 0.3
+
+
+class SVMLearner(StochasticLearner):
+    """The structured hinge loss, by loss-augmented decoding (Taskar, Guestrin and Koller 2003)."""
+
+    losses = staticmethod(hinge_loss)
+    linear_lr = 0.1
+
+
+class PerceptronLearner(StochasticLearner):
+    """The averaged perceptron (Collins 2002).
+
+    Processes train a linear model on their own shares, and mix their weights after each epoch (McDonald, Hall and Mann
+    2010).
+    """
+
+    losses = staticmethod(perceptron_loss)
+    linear_lr = 1.0
+    is_adaptive = False
+
+    def combine(self, gradient: Tensor) -> Tensor:
+        return gradient
+
+    def finish_epoch(self, descent: "SparseDescent") -> None:
+        for pair in descent.with_timed_changes():
+            for values in pair:
+                self._mixed(values)
+
+    def answer_weights(self) -> list[Tensor] | None:
+        return [self._mixed(average) for average in super().answer_weights() or []]
+
+    def _mixed(self, own: Tensor) -> Tensor:
+        return self.total(own).div_(self.trainer.world_size)
