@@ -1,4 +1,4 @@
-"""Biaffine scores for arcs and their relations (Dozat and Manning 2017)."""
+"""Biaffine scores for arcs and their relations (Dozat and Manning 2017), and trilinear ones for siblings."""
 
 import torch
 from torch import Tensor, nn
@@ -9,18 +9,19 @@ _DISTANCE_BOUNDS = (0, 1, 2, 3, 4, 6, 10, 20)  # each bucket's longest arc; the 
 
 
 class _Roles(nn.Module):
-    """Each word as a head and as a dependent, after a learnt state for the root."""
+    """Each word in ``roles`` roles, such as head and dependent, after a learnt state for the root."""
 
-    def __init__(self, input_size: int, size: int, dropout: float) -> None:
+    def __init__(self, input_size: int, size: int, dropout: float, roles: int = 2) -> None:
         super().__init__()
         if size < 1:
             raise ValueError(f"a scorer's size is {size}; expected at least 1")
+        self.size = size
         self.root = nn.Parameter(0.1 * torch.randn(input_size))
-        self.layer = nn.Sequential(nn.Linear(input_size, 2 * size), nn.LeakyReLU(0.1), SharedDropout(dropout, 1))
+        self.layer = nn.Sequential(nn.Linear(input_size, roles * size), nn.LeakyReLU(0.1), SharedDropout(dropout, 1))
 
     def forward(self, states: Tensor) -> tuple[Tensor, ...]:
         root = self.root.to(states.dtype).expand(len(states), 1, -1)
-        return self.layer(torch.cat([root, states], dim=1)).chunk(2, dim=-1)
+        return self.layer(torch.cat([root, states], dim=1)).split(self.size, dim=-1)
 
 
 class ArcScorer(nn.Module):
@@ -49,6 +50,24 @@ class ArcScorer(nn.Module):
             + self.head_reach(heads).float().gather(2, bucket)
             + self.dependent_reach(dependents).float().gather(2, bucket).mT
         )
+
+
+class SiblingScorer(nn.Module):
+    """A trilinear score of rank ``size`` for every head with two adjacent dependents."""
+
+    def __init__(self, input_size: int, size: int, dropout: float = 0.0) -> None:
+        super().__init__()
+        self.roles = _Roles(input_size, size, dropout, roles=3)
+        self.no_sibling = nn.Parameter(torch.ones(size))
+        self.weights = nn.Linear(size, size, bias=False)
+        nn.init.zeros_(self.weights.weight)
+
+    def forward(self, states: Tensor) -> Tensor:
+        """``states[B,N,input_size]`` to ``[B,N+1,N+1,N+1]``, indexed as `DependencyTree` takes its ``siblings``."""
+        heads, siblings, dependents = self.roles(states)
+        is_first = torch.eye(heads.shape[1], dtype=torch.bool, device=states.device)[..., None]
+        pairs = heads[:, :, None] * torch.where(is_first, self.no_sibling.to(heads.dtype), siblings[:, None])
+        return (pairs.flatten(1, 2) @ self.weights(dependents).mT).float().unflatten(1, pairs.shape[1:3])
 
 
 class RelationScorer(nn.Module):

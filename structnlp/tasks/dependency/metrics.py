@@ -1,41 +1,52 @@
 """Attachment scores, counted as the official Universal Dependencies scorer does on gold words."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from operator import add
 
 from structnlp.data import Sentence
+from structnlp.data.formats.common import MISSING
+from structnlp.data.sentence import UNKNOWN_HEAD
 
 
 @dataclass(frozen=True)
 class AttachmentCounts:
-    """Counts that add up over sentences and processes. Punctuation counts; relation subtypes do not."""
+    """Counts that add up over sentences and processes. Punctuation counts; relation subtypes do not.
 
-    words: int = 0
+    A word is left out of each score for which its gold annotation has ``_``.
+    """
+
+    heads: int = 0
     correct_heads: int = 0
-    correct_arcs: int = 0  # head and relation
+    arcs: int = 0  # head and relation
+    correct_arcs: int = 0
+    tags: int = 0
     correct_tags: int = 0
 
     @classmethod
     def compare(cls, gold: Sentence, predicted: Sentence) -> "AttachmentCounts":
-        heads = _matches(gold.heads, predicted.heads)
-        relations = _matches(_without_subtypes(gold.relations), _without_subtypes(predicted.relations))
-        arcs = sum(head and relation for head, relation in zip(heads, relations, strict=True))
-        return cls(len(gold), sum(heads), arcs, sum(_matches(gold.tags, predicted.tags)))
+        pairs = list(zip(_annotations(gold), _annotations(predicted), strict=True))
+        heads = [expected[0] == found[0] for expected, found in pairs if expected[0] != UNKNOWN_HEAD]
+        arcs = [
+            expected[:2] == found[:2]
+            for expected, found in pairs
+            if expected[0] != UNKNOWN_HEAD and expected[1] != MISSING
+        ]
+        tags = [expected[2] == found[2] for expected, found in pairs if expected[2] != MISSING]
+        return cls(len(heads), sum(heads), len(arcs), sum(arcs), len(tags), sum(tags))
 
     def __add__(self, other: "AttachmentCounts") -> "AttachmentCounts":
-        return AttachmentCounts(*map(add, astuple(self), astuple(other)))
+        return AttachmentCounts(*map(add, vars(self).values(), vars(other).values()))
 
     def scores(self) -> dict[str, float]:
-        """``uas``, ``las`` and ``upos``, in percent."""
-        correct = {"uas": self.correct_heads, "las": self.correct_arcs, "upos": self.correct_tags}
-        return {name: 100 * count / max(self.words, 1) for name, count in correct.items()}
+        """``uas``, ``las`` and, if any tag is known, ``upos``, in percent. With no known relation, LAS is UAS."""
+        uas = 100 * self.correct_heads / max(self.heads, 1)
+        scores = {"uas": uas, "las": 100 * self.correct_arcs / self.arcs if self.arcs else uas}
+        return scores | ({"upos": 100 * self.correct_tags / self.tags} if self.tags else {})
 
 
-def _without_subtypes(relations: list[str] | None) -> list[str] | None:
-    return relations and [relation.partition(":")[0] for relation in relations]
-
-
-def _matches(gold: list[int] | list[str] | None, predicted: list[int] | list[str] | None) -> list[bool]:
-    if gold is None or predicted is None:
+def _annotations(sentence: Sentence) -> list[tuple[int, str, str]]:
+    """Each word's head, relation without its subtype, and tag."""
+    if sentence.heads is None or sentence.relations is None or sentence.tags is None:
         raise ValueError("attachment scores need tags, heads and relations in both sentences")
-    return [expected == found for expected, found in zip(gold, predicted, strict=True)]
+    relations = [relation.partition(":")[0] for relation in sentence.relations]
+    return list(zip(sentence.heads, relations, sentence.tags, strict=True))
