@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # PyTorch's CPU kernels keep buffers for each of the last 1,024 shapes, and batches of sentences seldom repeat one.
 # Short caches save most of a gigabyte and are no slower.
 _KERNEL_CACHES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "128", "LRU_CACHE_CAPACITY": "16"}
+_MOST_LISTED = 1_000
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -63,23 +64,33 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
 
     predict = add("predict", _predict, "annotate a file, in its own format")
     evaluate = add("evaluate", _evaluate, "score a model on an annotated file, in percent")
-    for subparser in (predict, evaluate):
+    features = add("features", _features, "list a linear model's strongest features and transitions")
+    features.add_argument("-n", "--count", type=_count, default=20, help="how many of each; by default 20")
+    features.add_argument("--json", action="store_true", help="print one JSON object")
+    for subparser in (predict, evaluate, features):
         subparser.add_argument("model", metavar="MODEL", help="the output folder of train")
+        subparser.add_argument("--code", metavar="NAME", help="your model's class or feature function, as module.name")
+    for subparser in (predict, evaluate):
         subparser.add_argument("--format", choices=["auto", *FORMATS], help="by default told from the file")
         subparser.add_argument("--encoding", help="by default UTF-8")
         subparser.add_argument("--label", help="the column of the tags; by default as in training")
-        subparser.add_argument("--code", metavar="NAME", help="your model's class or feature function, as module.name")
         subparser.add_argument("--device", default="cpu", help="such as cuda; by default cpu")
     predict.add_argument("file", nargs="?", metavar="FILE", help="by default standard input")
     predict.add_argument("-o", "--output", metavar="OUT", help="by default standard output")
     predict.add_argument("--confidence", action="store_true", help="add the probability of each tag or head")
-    predict.add_argument("--k", type=int, default=1, help="the number of answers for each sentence, best first")
+    predict.add_argument("--k", type=_count, default=1, help="the number of answers for each sentence, best first")
     evaluate.add_argument("file", metavar="FILE")
     evaluate.add_argument("--json", action="store_true", help="print one JSON object")
     if arguments and arguments[0] in commands.choices:
         # Only a parser without sub-commands lets flags stand between positional arguments.
         return commands.choices[arguments[0]].parse_intermixed_args(arguments[1:])
     return parser.parse_args(arguments)
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= _MOST_LISTED:
+        raise argparse.ArgumentTypeError(f"expected a whole number from 1 to {_MOST_LISTED}, found {text!r}")
+    return int(text)
 
 
 def _list(options: argparse.Namespace) -> None:
@@ -131,6 +142,28 @@ def _evaluate(options: argparse.Namespace) -> None:
     model, sentences = _model_and_input(options, with_gold=True)
     scores = model.evaluate(sentences)
     print(json.dumps(scores) if options.json else _format_scores(scores))
+
+
+def _features(options: argparse.Namespace) -> None:
+    from structnlp.tasks.blueprint import import_code
+    from structnlp.tasks.linear import LinearModel
+    from structnlp.tasks.storage import load
+
+    model = load(options.model, code=import_code(options.code))
+    if not isinstance(model, LinearModel):
+        raise InputError("is a neural model; only a linear one has features to list", options.model)
+    lists = {
+        "features": model.strongest_features(options.count),
+        "transitions": model.strongest_transitions(options.count),
+    }
+    if options.json:
+        print(json.dumps({name: [each._asdict() for each in weights] for name, weights in lists.items()}))
+        return
+    for name, weights in lists.items():
+        width = max((len(each.label) for each in weights), default=0)
+        for feature, label, weight in weights:
+            shown = f"{feature} -> {label}" if name == "transitions" else f"{label:<{width}}  {feature}"
+            print(f"{weight:+9.3f}  {shown if shown.isprintable() else ascii(shown)}")
 
 
 def _model_and_input(options: argparse.Namespace, with_gold: bool) -> tuple["Model", Iterator[Sentence]]:

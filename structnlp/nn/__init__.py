@@ -1,8 +1,24 @@
 """Layers that score the parts of structures."""
 
+from structnlp.nn.attention import Attended, ChainAttention, TreeAttention
 from structnlp.nn.biaffine import ArcScorer, RelationScorer
 from structnlp.nn.crf import CRF
 from structnlp.nn.encoder import Encoding, LSTMEncoder
+from structnlp.nn.latent import LatentStructure, LatentTree
 from structnlp.nn.recurrent import BiLSTM
+from structnlp.nn.risk import minimum_risk
 
-__all__ = ["CRF", "ArcScorer", "BiLSTM", "Encoding", "LSTMEncoder", "RelationScorer"]
+__all__ = [
+    "CRF",
+    "ArcScorer",
+    "Attended",
+    "BiLSTM",
+    "ChainAttention",
+    "Encoding",
+    "LSTMEncoder",
+    "LatentStructure",
+    "LatentTree",
+    "RelationScorer",
+    "TreeAttention",
+    "minimum_risk",
+]

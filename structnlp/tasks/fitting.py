@@ -7,6 +7,7 @@ from typing import Any
 from hydra.utils import instantiate
 
 from structnlp.data import BatchPlan, Sentence
+from structnlp.errors import InputError
 from structnlp.learners.batches import Batches
 from structnlp.learners.history import History
 from structnlp.learners.learner import Learner
@@ -24,6 +25,8 @@ class Fitting:
         self.model, self.config, self.checkpoint = model, config, checkpoint
         self.history = History(model.monitor, table)
         self.trainer = build_trainer(config["trainer"], folder, checkpoint, self.history)
+        if model.is_linear and self.trainer.strategy.root_device.type != "cpu":
+            raise InputError("a linear model trains on the CPU alone; set trainer.accelerator=cpu")
         self.learner: Learner = instantiate(config["learner"], _partial_=True)(model, config["seed"])
 
     def run(self, train: Sequence[Sentence], dev: Sequence[Sentence]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from operator import add
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +17,7 @@ from structnlp.structures.structure import Structure
 from structnlp.tasks.answers import Token, as_dict, as_sentence, emptied
 
 Survey = tuple[dict[str, Vocabulary], dict[str, Any]]
+Result = TypeVar("Result")
 
 MOST_ANSWERS = 1_000
 _WINDOW_WORDS = 20_000  # read ahead, so that sentences of like length can share a batch
@@ -57,7 +58,10 @@ class Model(nn.Module, ABC):
         """The constructor's arguments, from the training sentences and the run's ``encoder`` and ``model.*``."""
 
     def initialize(self, sentences: Sequence[Sentence], start: Self | None) -> None:
-        """Set the weights that training starts from. ``start`` is the ``init`` model, whose vocabularies begin ours."""
+        """Set the weights that training starts from. ``start`` is the ``init`` model, whose vocabularies begin ours.
+
+        What this adds to the dict of vocabularies that the constructor was given is stored with the rest.
+        """
         weights = self.state_dict()
         for name, value in start.state_dict().items() if start else ():
             if name in weights:  # a loss that is now turned off has no layer
@@ -115,8 +119,9 @@ class Model(nn.Module, ABC):
         """Stream the sentences back in their order, annotated without a look at their gold annotation."""
         if type(k) is not int or not 1 <= k <= MOST_ANSWERS:
             raise ValueError(f"k is {k!r}; expected a whole number from 1 to {MOST_ANSWERS:,}")
-        for window in _windows(sentences):
-            yield from self._annotate_window(window, k, confidence)
+        for sentence, answer in self.map_batches(lambda batch: self.decode(batch, k, confidence), sentences, k):
+            answer.source = sentence.source
+            yield answer if sentence.words else emptied(answer)
 
     def count(self, sentences: Iterable[Sentence]) -> Any:
         """The summed counts of predictions against at least one annotated sentence."""
@@ -144,20 +149,22 @@ class Model(nn.Module, ABC):
                 alternatives[row].append(replace(found[row], probability=probabilities[row]))
         return [replace(answer, alternatives=own) for answer, own in zip(answers, alternatives, strict=True)]
 
-    def _annotate_window(self, window: list[Sentence], k: int, confidence: bool) -> list[Sentence]:
-        answers = list(window)
+    def map_batches(
+        self, process: Callable[[list[Sentence]], Sequence[Result]], sentences: Iterable[Sentence], k: int = 1
+    ) -> Iterator[tuple[Sentence, Result]]:
+        """Each sentence, in order, with its result from ``process``, which gets batches with room for k answers.
+
+        An empty sentence goes through as one blank word.
+        """
         device = next(self.parameters()).device
-        plan = BatchPlan([len(sentence) for sentence in window], self.cost, self.batch_words / k)
-        # Always in float32: half precision rounds differently in different batches, enough to change an answer.
-        with torch.inference_mode(), torch.autocast(device.type, enabled=False):
-            for batch in plan.in_order():
-                # An empty sentence goes through as one blank word, whose answer is then cut off.
-                decoded = self.decode([window[index] or self._blank for index in batch], k, confidence)
-                for index, answer in zip(batch, decoded, strict=True):
-                    source = window[index].source
-                    answer = answer if window[index] else emptied(answer)
-                    answers[index] = replace(answer, source=source) if source else answer
-        return answers
+        for window in _windows(sentences):
+            results: dict[int, Result] = {}
+            plan = BatchPlan(list(map(len, window)), self.cost, self.batch_words / k)
+            # Always in float32: half precision rounds differently in different batches, enough to change an answer.
+            with torch.inference_mode(), torch.autocast(device.type, enabled=False):
+                for batch in plan.in_order():
+                    results.update(zip(batch, process([window[index] or self._blank for index in batch]), strict=True))
+            yield from ((sentence, results[index]) for index, sentence in enumerate(window))
 
     @property
     def _blank(self) -> Sentence:

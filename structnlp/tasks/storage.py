@@ -99,6 +99,8 @@ def load_with_blueprint(
         raise
     except (AttributeError, KeyError, TypeError, ValueError, RuntimeError, safetensors.SafetensorError) as error:
         raise InputError(f"does not describe the model in its folder: {error!r:.300}", folder / MANIFEST) from error
+    if model.is_linear and not str(device).startswith("cpu"):
+        raise InputError(f"is a linear model, which runs on the CPU alone; the device is {str(device)!r}", folder)
     try:
         return model.to(device).eval(), blueprint
     except (AssertionError, RuntimeError) as error:  # a build of torch without CUDA asserts

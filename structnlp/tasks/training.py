@@ -54,7 +54,8 @@ def train(experiment: str, config: Mapping[str, Any]) -> dict[str, dict[str, flo
         _log.info("%s %s on %s, into output=%s", action, experiment, sizes, folder.path)
         for name, helper in stages.items():
             _log.info("First, its %s", name.replace("-", " "))
-            helper.model.requires_grad_(True)
+            for weight in helper.learner.weights:
+                weight.requires_grad = True
             helper.run(dataset.train, [])
             helper.model.requires_grad_(False)
         fitting.run(dataset.train, dataset.dev)

@@ -16,8 +16,8 @@ CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.
 ROOT_CONFIG = "train"
 HYDRA_VERSION = "1.3"
 
-_GROUPS = ("encoder", "learner")
-_SETTING = re.compile(r"(?P<indent> *)(?P<key>\w+):.*?(?:  # (?P<comment>.*))?")
+_GROUPS = ("encoder", "learner", "templates")
+_SETTING = re.compile(r"^(?P<indent> *)(?P<key>\w+):.*?(?:  # (?P<comment>.*))?$", re.MULTILINE)
 
 
 def experiments() -> dict[str, str]:
@@ -40,6 +40,10 @@ def groups() -> dict[str, list[str]]:
     return {folder.name: sorted(path.stem for path in folder.glob("*.yaml")) for folder in folders}
 
 
+def has_group(experiment: str, group: str) -> bool:
+    return group in compose(experiment, with_hydra=True).hydra.runtime.choices
+
+
 def default_settings(experiment: str, choices: Iterable[str] = ()) -> dict[str, Any]:
     """``choices`` are overrides of `groups`."""
     return cast(dict[str, Any], OmegaConf.to_container(compose(experiment, choices)))
@@ -55,9 +59,12 @@ def starter_file(experiment: str) -> str:
         "# Run with `structnlp train FILE.yaml`. Only `experiment` is required. Paths are relative to this file.",
         f"experiment: {experiment}",
     ]
-    for key, setting in _settings_in(OmegaConf.to_yaml(settings), ""):
-        gap = "\n" if setting[0].endswith(":") or key == "output" else ""
-        lines.append(gap + setting[0] + (f"  # {comments[key]}" if key in comments else ""))
+    yaml = OmegaConf.to_yaml(settings)
+    keys = {setting.start(): key for key, setting in _settings_in(yaml, "")}
+    for line in re.finditer(".+", yaml):
+        key = keys.get(line.start(), "")
+        gap = "\n" if key == "output" or (line[0].endswith(":") and "." not in key) else ""
+        lines.append(gap + line[0] + (f"  # {comments[key]}" if key in comments else ""))
     return "\n".join(lines) + "\n"
 
 
@@ -76,7 +83,8 @@ def _comments(experiment: str) -> dict[str, str]:
     comments = {}
     for path in filter(Path.exists, paths):
         yaml = path.read_text("utf-8")
-        prefix = "" if path.parent == CONFIGS or yaml.startswith("# @package _global_") else f"{path.parent.name}."
+        package = found[1] if (found := re.match(r"# @package (\w+)", yaml)) else path.parent.name
+        prefix = "" if package in ("_global_", CONFIGS.name) else f"{package}."
         comments |= {key: setting["comment"] for key, setting in _settings_in(yaml, prefix) if setting["comment"]}
     return comments
 
@@ -84,6 +92,6 @@ def _comments(experiment: str) -> dict[str, str]:
 def _settings_in(yaml: str, prefix: str) -> Iterator[tuple[str, re.Match[str]]]:
     """Each ``key: value`` line and its dotted key. YAML parsers drop comments, so the lines are matched as text."""
     path: list[str] = []
-    for setting in filter(None, map(_SETTING.fullmatch, yaml.splitlines())):
+    for setting in _SETTING.finditer(yaml):
         path[len(setting["indent"]) // 2 :] = [setting["key"]]
         yield prefix + ".".join(path), setting

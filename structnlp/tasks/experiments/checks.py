@@ -10,7 +10,7 @@ from typing import Any
 from pytorch_lightning import Trainer
 
 from structnlp.errors import InputError
-from structnlp.tasks.experiments.catalogue import default_settings, groups, suggestion
+from structnlp.tasks.experiments.catalogue import default_settings, groups, has_group, suggestion
 from structnlp.tasks.experiments.overrides import PATHS
 from structnlp.tasks.experiments.settings import flatten
 
@@ -22,7 +22,7 @@ def possible_defaults(experiment: str, overrides: Mapping[str, str]) -> list[dic
     options = []
     for group, known in groups().items():
         if group in overrides:
-            if group not in default_settings(experiment):
+            if not has_group(experiment, group):
                 raise InputError(f"{experiment} has no {group}")
             choices = [choice.strip("'\" ") for choice in overrides[group].split(",")]
             for choice in set(choices) - set(known):

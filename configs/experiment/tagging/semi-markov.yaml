@@ -1,0 +1,22 @@
+# @package _global_
+# Chunks or entities from sparse features of whole spans: a semi-Markov chain
+defaults:
+  - /linear@_global_
+  - /templates: default
+  - /learner: crf
+  - _self_
+
+model:
+  feature_function: null  # module.name of a Python function that takes the place of the words' templates
+  common_count: 5  # a feature seen less often has weights only for the labels that it was seen with
+  fill_columns: true  # whether to train taggers for the input's other columns, so that plain words can be tagged
+  max_width: auto  # the most words in a span; by default as in the widest training span, up to 40
+  segment_templates:  # the features of a span, each joined with its label
+    - width
+    - first.lower last.lower
+    - first.shape last.shape width
+    - first.lower[-1] last.lower[1]
+    - first.column last.column (width)
+    - first.column[-1] last.column[1]
+    - first.column[-1] first.column last.column
+    - first.column last.column last.column[1]

@@ -1,0 +1,26 @@
+# @package model
+templates:  # the features of a word, each joined with its tag
+  - bias
+  - word
+  - lower[-2..2]
+  - lower[-1..0] lower[0..1]
+  - prefix1
+  - prefix2
+  - prefix3
+  - prefix4
+  - suffix1
+  - suffix2
+  - suffix3[-1..1]
+  - suffix4
+  - suffix5
+  - pattern
+  - shape[-2..2]
+  - shape[-1] shape shape[1]
+  - lower[-1] shape
+  - shape lower[1]
+  - column[-2..2]
+  - column[-2..1] column[-1..2]
+  - column[-2..0] column[-1..1] column[0..2]
+  - lower column[-1..1]
+  - lower[-1] column
+  - lower[1] column

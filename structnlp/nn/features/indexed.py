@@ -1,0 +1,94 @@
+"""Features that score labels, numbered by an index of those seen in training."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from structnlp.nn.features.key_table import KeyTable, distinct
+from structnlp.nn.features.keys import KeyMaker, Places
+from structnlp.nn.features.label_weights import Bags, LabelWeights, take_stored_sizes
+from structnlp.nn.features.templates import multiplier
+from structnlp.nn.features.tokens import Tokens
+
+_LABEL_MULTIPLIER = np.uint64(multiplier("label"))
+_PARTS_AT_ONCE = 20_000  # their keys are twice the size of their numbers, and are not kept
+
+
+class Sightings(NamedTuple):
+    """How often features were seen with labels. A pair may have several rows."""
+
+    descriptions: np.ndarray
+    labels: np.ndarray
+    counts: np.ndarray
+
+
+class IndexedFeatures(nn.Module):
+    """``weights`` scores what `bags` returns. A feature seen ``common_count`` times gets a weight for every label."""
+
+    descriptions: Tensor
+
+    def __init__(self, maker: KeyMaker, labels: int, common_count: int) -> None:
+        super().__init__()
+        self.maker, self.common_count = maker, common_count
+        self.weights = LabelWeights(labels)
+        self.register_buffer("descriptions", torch.zeros(0, 1 + maker.arity, dtype=torch.int32))
+        self.register_load_state_dict_pre_hook(take_stored_sizes)
+        self.register_load_state_dict_post_hook(IndexedFeatures._build_table)
+        self._table = KeyTable(0)
+
+    def sightings(self, tokens: Tokens, places: Places, labels: np.ndarray) -> Iterator[Sightings]:
+        """The features of the gold parts, a template at a time, so that memory follows the distinct ones."""
+        label_shares = labels.astype(np.uint64) * _LABEL_MULTIPLIER
+        for template in range(len(self.maker.templates)):
+            keys = self.maker.keys(tokens, places, slice(template, template + 1))[:, 0]
+            chosen, numbers = distinct(keys + label_shares)
+            yield Sightings(
+                self.maker.describe(tokens, places.only(chosen), template), labels[chosen], np.bincount(numbers)
+            )
+
+    def index(self, sightings: Iterable[Sightings], start: Self | None) -> None:
+        """Number these features and those of ``start``, which keep their weights."""
+        nothing = Sightings(self.descriptions[:0].numpy(), np.empty(0, np.int64), np.empty(0, np.int64))
+        seen = [nothing, *sightings]
+        if start:
+            old_features, old_labels, old_values = start.weights.entries()
+            counts = np.where(old_features < len(start.weights.common), self.common_count, 0)
+            seen.append(Sightings(start.descriptions.numpy()[old_features], old_labels, counts))
+        descriptions, labels, counts = map(np.concatenate, zip(*seen, strict=True))
+        chosen, features = distinct(self.maker.keys_of(descriptions))
+        is_rare = np.bincount(features, counts, len(chosen)) < self.common_count
+        order, common = np.argsort(is_rare, kind="stable"), int((~is_rare).sum())
+        numbers = np.empty_like(order)
+        numbers[order] = np.arange(len(order))
+        numbers = numbers[features]
+        pairs = np.sort((numbers * self.weights.labels + labels)[numbers >= common])
+        owners, rare_labels = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], self.weights.labels)
+        self.weights.allot(common, np.bincount(owners - common), rare_labels)
+        self.descriptions = torch.from_numpy(descriptions[chosen[order]])
+        self._build_table()
+        if start:
+            self.weights.assign(numbers[len(numbers) - len(old_labels) :], old_labels, old_values)
+
+    def bags(self, tokens: Tokens, places: Places) -> Bags:
+        parts, templates = len(places.anchors), len(self.maker.templates)
+        features = np.empty((parts, templates), np.int32)
+        for first in range(0, parts, _PARTS_AT_ONCE):
+            some: Any = slice(first, first + _PARTS_AT_ONCE)
+            features[some] = self.numbers(self.maker.keys(tokens, places.only(some)))
+        return Bags(features.ravel(), np.full(parts, templates))
+
+    def numbers(self, keys: np.ndarray) -> np.ndarray:
+        return self._table.find(keys)
+
+    def strongest(self, count: int) -> list[tuple[Sequence[int], int, float]]:
+        """The description, label and value of the weights that are furthest from 0."""
+        features, labels, values = self.weights.entries()
+        best = torch.from_numpy(values).abs().topk(min(count, np.count_nonzero(values))).indices.tolist()
+        return [(self.descriptions[features[at]].tolist(), int(labels[at]), float(values[at])) for at in best]
+
+    def _build_table(self, *_: Any) -> None:
+        self._table = KeyTable(len(self.descriptions))
+        self._table.add(self.maker.keys_of(self.descriptions.numpy()))

@@ -1,0 +1,47 @@
+"""Numbers keys in the order in which they are first added."""
+
+import numpy as np
+
+from structnlp.nn.jit import compiled
+
+
+class KeyTable:
+    """An open-addressing table with room for ``capacity`` keys."""
+
+    def __init__(self, capacity: int) -> None:
+        bits = (2 * capacity + 1).bit_length()
+        self._entries = np.zeros((1 << bits, 2), np.uint64)  # a key, and its number plus 1
+        self._shift, self.size = np.uint64(64 - bits), 0
+
+    def add(self, keys: np.ndarray) -> np.ndarray:
+        numbers, self.size = _probe(self._entries, self._shift, keys.ravel(), self.size, True)
+        return numbers.reshape(keys.shape)
+
+    def find(self, keys: np.ndarray) -> np.ndarray:
+        """The keys' numbers, with -1 for one that was never added."""
+        return _probe(self._entries, self._shift, keys.ravel(), self.size, False)[0].reshape(keys.shape)
+
+
+def distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each distinct key one of its places, and for each place the number of its key. Faster than sorting."""
+    table = KeyTable(len(keys))
+    numbers = table.add(keys)
+    places = np.empty(table.size, np.int64)
+    places[numbers] = np.arange(len(keys))
+    return places, numbers
+
+
+@compiled
+def _probe(entries: np.ndarray, shift: np.uint64, keys: np.ndarray, size: int, adds: bool) -> tuple[np.ndarray, int]:
+    numbers, last = np.empty(len(keys), np.int32), np.uint64(len(entries) - 1)
+    for place in range(len(keys)):
+        key = keys[place]
+        # Keys are linear in small numbers, and would fall into long runs without a further mix.
+        slot = ((key ^ (key >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)) >> shift
+        while entries[slot, 1] and entries[slot, 0] != key:
+            slot = (slot + np.uint64(1)) & last
+        if adds and not entries[slot, 1]:
+            size += 1
+            entries[slot, 0], entries[slot, 1] = key, size
+        numbers[place] = np.int64(entries[slot, 1]) - 1
+    return numbers, size

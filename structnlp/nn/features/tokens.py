@@ -1,0 +1,119 @@
+"""Sentences as a table of numbers, one row a word and one column an attribute."""
+
+import unicodedata
+from array import array
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from structnlp.nn.features.spellings import spelling
+from structnlp.nn.features.templates import MAX_OFFSET
+from structnlp.nn.lexicon import Lexicon
+
+# The first values of every vocabulary. No reader gives a word that starts with a space.
+RESERVED = (" <unknown>", " <none>", " <root>")
+_NONE, _ROOT = 1, 2
+NOWHERE = MAX_OFFSET  # the row of a word that a part lacks
+_MOST_REMEMBERED = 200_000
+
+
+class Text(Protocol):
+    @property
+    def words(self) -> Sequence[str]: ...
+
+    @property
+    def columns(self) -> Mapping[str, Sequence[str]]: ...
+
+
+class Tokens(NamedTuple):
+    """Empty rows stand around each sentence, so that no offset reaches another; a tree's root is the row before it."""
+
+    values: np.ndarray  # [rows, attributes]
+    firsts: np.ndarray  # [B]: the row of each sentence's first word
+    lengths: np.ndarray  # [B]
+
+    @classmethod
+    def join(cls, values: np.ndarray, lengths: np.ndarray, *, rooted: bool = False) -> "Tokens":
+        """From the words' rows, one sentence after another."""
+        firsts = np.cumsum(lengths + MAX_OFFSET + 1) - lengths + NOWHERE + 1
+        tokens = cls(
+            np.full((firsts[-1] + lengths[-1] + MAX_OFFSET, values.shape[1]), _NONE, np.int32), firsts, lengths
+        )
+        tokens.values[tokens.rows] = values
+        if rooted:
+            tokens.values[firsts - 1] = _ROOT
+        return tokens
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The row of each word."""
+        return runs(self.firsts, self.lengths)
+
+
+def runs(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """``range(start, start + length)`` for each pair, joined."""
+    ends = np.cumsum(lengths)
+    return np.arange(ends[-1]) + np.repeat(starts - ends + lengths, lengths)
+
+
+class _Spelt(dict[str, bytes]):
+    """The numbers of each string's attributes. They are worked out when it is first seen, never for each token."""
+
+    def __init__(self, values: Lexicon, names: Sequence[str]) -> None:
+        self._values, self._names = values, names
+
+    def __missing__(self, word: str) -> bytes:
+        if len(self) > _MOST_REMEMBERED:
+            self.clear()
+        numbers = self[word] = array("i", self._values.encode(_spell([word], self._names))).tobytes()
+        return numbers
+
+    def table(self, words: Iterable[str]) -> np.ndarray:
+        return np.frombuffer(b"".join(map(self.__getitem__, words)), np.int32).reshape(-1, len(self._names))
+
+
+def _spell(words: Iterable[str], names: Sequence[str]) -> list[str]:
+    # Composed and decomposed accents look alike, and files mix them.
+    composed = [unicodedata.normalize("NFC", word) for word in words]
+    return [value for function in map(spelling, names) if function for value in map(function, composed)]
+
+
+class Attributes:
+    """Numbers the ``names`` attributes of words by ``values``, a vocabulary that starts with `RESERVED`."""
+
+    def __init__(self, values: Lexicon, names: Iterable[str]) -> None:
+        self.spellings, self.columns = _kinds(names)
+        self.names = self.spellings + self.columns
+        self._words, self._cells = _Spelt(values, self.spellings), _Spelt(values, ["word"])
+
+    def __call__(self, sentences: Sequence[Text]) -> tuple[np.ndarray, np.ndarray]:
+        """The arguments of `Tokens.join`."""
+        lengths = np.array([len(sentence.words) for sentence in sentences])
+        tables = [
+            self._words.table(_words(sentences)),
+            *(self._cells.table(_cells(sentences, n)) for n in self.columns),
+        ]
+        return np.concatenate(tables, axis=1), lengths
+
+
+def attribute_values(sentences: Sequence[Text], names: Iterable[str]) -> list[str]:
+    """The items of the vocabulary for `Attributes`."""
+    spellings, columns = _kinds(names)
+    found = [_spell(dict.fromkeys(_words(sentences)), spellings)]
+    found += [_spell(dict.fromkeys(_cells(sentences, name)), ["word"]) for name in columns]
+    return list(dict.fromkeys(chain(RESERVED, *found)))
+
+
+def _kinds(names: Iterable[str]) -> tuple[list[str], list[str]]:
+    distinct = list(dict.fromkeys(["word", *names]))
+    return list(filter(spelling, distinct)), [name for name in distinct if not spelling(name)]
+
+
+def _words(sentences: Sequence[Text]) -> Iterable[str]:
+    return chain.from_iterable([sentence.words for sentence in sentences])
+
+
+def _cells(sentences: Sequence[Text], column: str) -> Iterable[str]:
+    return chain.from_iterable([sentence.columns[column] for sentence in sentences])

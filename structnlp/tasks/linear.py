@@ -1,0 +1,98 @@
+"""What the linear models share: features that have names, and examples that are worked out once."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from structnlp.data import Vocabulary
+from structnlp.nn.features.label_weights import Bags
+from structnlp.nn.features.templates import Template
+from structnlp.nn.features.tokens import RESERVED, runs
+from structnlp.tasks.model import Model
+
+UNKNOWN = RESERVED[0]
+
+
+class Weight(NamedTuple):
+    """One of a linear model's weights. For a transition, the feature is the previous label."""
+
+    feature: str
+    label: str
+    weight: float
+
+
+@dataclass(slots=True)
+class Example:
+    """A sentence in numbers. Each model fills the fields that it reads."""
+
+    words: int
+    gold: Any = None
+    bags: Any = None
+    values: Any = None  # its rows of `Tokens`
+    candidates: Any = None
+
+    def __len__(self) -> int:
+        return self.words
+
+
+class LinearModel(Model):
+    """A model that scores each part by a sum of feature weights. It runs on the CPU."""
+
+    is_linear = True
+    batch_words = 10_000
+    values: Vocabulary  # of the words' attributes
+
+    @abstractmethod
+    def strongest_features(self, count: int = 20) -> list[Weight]:
+        """The weights that are furthest from 0, the furthest first."""
+
+    def strongest_transitions(self, count: int = 20) -> list[Weight]:
+        """Likewise among the transitions between labels, if the model has any."""
+        return []
+
+    def feature_name(self, templates: Sequence[Template], description: Sequence[int]) -> str:
+        atoms = zip(templates[description[0]], description[1:], strict=False)
+        shown = (
+            f"{atom}={self.values.items[value].strip() if atom.anchor is not None else self.measure_name(atom.attribute, value)}"
+            for atom, value in atoms
+        )
+        return " ".join(shown) or "bias"
+
+    def measure_name(self, measure: str, value: int) -> str:
+        return str(value)
+
+
+def strongest(weights: Sequence[Weight], count: int) -> list[Weight]:
+    return sorted((each for each in weights if each.weight), key=lambda each: -abs(each.weight))[:count]
+
+
+def word_places(lengths: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
+    """Each word's flat index in a padded batch, and that batch's shape."""
+    longest = int(lengths.max())
+    return runs(np.arange(len(lengths)) * longest, lengths), (len(lengths), longest)
+
+
+def padded(rows: Sequence[np.ndarray]) -> Tensor:
+    """``[B, N, ...]``, with -1 after the end of each."""
+    joined, (places, shape) = np.concatenate(rows), word_places(lengths_of(rows))
+    result = np.full((shape[0] * shape[1], *joined.shape[1:]), -1, np.int64)
+    result[places] = joined
+    return torch.from_numpy(result.reshape(*shape, *joined.shape[1:]))
+
+
+def lengths_of(items: Sequence[Any]) -> np.ndarray:
+    return np.fromiter(map(len, items), np.int64, len(items))
+
+
+def pieces(joined: np.ndarray, lengths: np.ndarray) -> list[np.ndarray]:
+    ends = np.cumsum(lengths).tolist()
+    return [joined[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+
+
+def joined_bags(examples: Sequence[Example]) -> Bags:
+    return Bags.join([example.bags for example in examples])

@@ -1,0 +1,83 @@
+"""A linear chain whose emissions are sums of feature weights."""
+
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from structnlp.data import Sentence, Vocabulary
+from structnlp.learners.protocol import Problem
+from structnlp.nn import CRF
+from structnlp.nn.features.label_weights import Bags
+from structnlp.structures.chain import LinearChain
+from structnlp.structures.structure import Structure
+from structnlp.tasks.linear import Example, LinearModel, Weight, joined_bags, lengths_of, padded, pieces, strongest
+from structnlp.tasks.tagging import codec
+from structnlp.tasks.tagging.tagger import Tagger
+from structnlp.tasks.tagging.word_features import FunctionFeatures, WordFeatures
+
+
+class FeatureChain(Tagger, LinearModel):
+    def __init__(self, vocabularies: Mapping[str, Vocabulary], scheme: str | None, features: WordFeatures) -> None:
+        super().__init__(vocabularies, scheme=scheme)
+        self.values, self.features = vocabularies["values"], features
+        self.crf = self.new_transitions()
+        self.batch_words = min(self.batch_words, 500_000 // len(self.tags) + 1)  # the scores stay in the cache
+
+    def new_transitions(self) -> CRF:
+        return CRF(self.tags.items, codec.LEARNT_SCHEME if self.scheme else None)
+
+    def initialize(self, sentences: Sequence[Sentence], start: Self | None) -> None:
+        self.features.initialize(sentences, self._gold_tags(sentences), start and start.features)
+        for name, old in start.crf.named_parameters() if start else ():
+            self.crf.get_parameter(name).data[tuple(map(slice, old.shape))] = old.detach()
+
+    def prepare(self, sentences: Sequence[Sentence]) -> list[Example]:
+        lengths = lengths_of(sentences)
+        gold, bags = pieces(self._gold_tags(sentences), lengths), self.features.bags(sentences).split(lengths)
+        return list(map(Example, lengths.tolist(), gold, bags))
+
+    def pose(self, examples: Sequence[Example]) -> Problem:
+        chain = self._chain(joined_bags(examples), lengths_of(examples))
+        return Problem(chain, padded([example.gold for example in examples]))
+
+    def distribution(self, sentences: Sequence[Sentence]) -> Structure:
+        return self._chain(self.features.bags(sentences), lengths_of(sentences))
+
+    def strongest_features(self, count: int = 20) -> list[Weight]:
+        features, index = self.features, self.features.index
+        return [
+            Weight(
+                features.names.items[description[1]]
+                if isinstance(features, FunctionFeatures)
+                else self.feature_name(index.maker.templates, description),
+                self.tags.items[tag],
+                weight,
+            )
+            for description, tag, weight in index.strongest(count)
+        ]
+
+    def strongest_transitions(self, count: int = 20) -> list[Weight]:
+        names, scores = self.crf.labels, self.crf.transitions.tolist()
+        pairs = self.crf.allowed.nonzero().tolist()
+        return strongest([Weight(names[first], names[second], scores[first][second]) for first, second in pairs], count)
+
+    def _gold_tags(self, sentences: Sequence[Sentence]) -> np.ndarray:
+        return np.fromiter(chain.from_iterable(map(self.gold_tags, sentences)), np.int64)
+
+    def _chain(self, bags: Bags, lengths: np.ndarray) -> LinearChain:
+        def allowed(scores: Tensor, mask: Tensor) -> Tensor:
+            return torch.where(mask, scores, -torch.inf) if self.scheme else scores
+
+        crf = self.crf
+        return LinearChain(
+            self.features(bags, lengths),
+            allowed(crf.transitions, crf.allowed),
+            torch.from_numpy(lengths),
+            start=allowed(crf.start, crf.allowed_start),
+            end=allowed(crf.end, crf.allowed_end),
+            validate_args=False,
+        )

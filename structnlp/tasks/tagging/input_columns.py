@@ -1,0 +1,93 @@
+"""The columns that a linear model reads beside the words, and small taggers that fill them in when input has none."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import Any, Self, cast
+
+from torch import nn
+
+from structnlp.data import Sentence, Vocabulary
+from structnlp.data.formats.common import MISSING
+from structnlp.data.formats.treebank import DEFAULT_FIELDS
+from structnlp.nn.features.spellings import spelling
+from structnlp.nn.features.templates import attributes, expand, parse
+from structnlp.nn.features.tokens import attribute_values
+from structnlp.tasks.linear import UNKNOWN
+from structnlp.tasks.model import Stage, Survey
+from structnlp.tasks.tagging.feature_chain import FeatureChain
+from structnlp.tasks.tagging.word_features import WORDS, TemplateFeatures
+
+MOST_TAGS = 500  # a column with more values, such as lemmas, is not a job for a tagger
+_EPOCHS = 3
+_COMMON_COUNT = 5
+_TEMPLATES = [
+    *("bias", "word", "lower[-2..2]", "lower[-1..0] lower[0..1]", "shape[-1..1]", "suffix3[-1]", "suffix3[1]"),
+    *("prefix1", "prefix2", "prefix3", "suffix1", "suffix2", "suffix3", "suffix4"),
+]
+
+
+class ColumnTagger(FeatureChain):
+    def __init__(self, column: str, values: Vocabulary, tags: Vocabulary, templates: Sequence[str]) -> None:
+        features = TemplateFeatures(values, templates, len(tags), _COMMON_COUNT)
+        super().__init__({"values": values, "tags": tags}, None, features)
+        self.column = column
+
+    def gold_tags(self, sentence: Sentence) -> list[int]:
+        return self.tags.encode(sentence.columns[self.column])
+
+    def is_needed(self, sentence: Sentence) -> bool:
+        """Whether the sentence lacks the column, or holds nothing there but blanks and values of some other kind."""
+        return not any(cell in self.tags and cell != MISSING for cell in sentence.columns.get(self.column, ()))
+
+
+class InputColumns(nn.Module):
+    def __init__(self, vocabularies: Mapping[str, Vocabulary], columns_json: Mapping[str, Any]) -> None:
+        super().__init__()
+        self.names: list[str] = columns_json["names"]
+        templates, values = columns_json["templates"], vocabularies["values"]
+        self.taggers = nn.ModuleDict(
+            {name: ColumnTagger(name, values, vocabularies[name], templates) for name in columns_json["tagged"]}
+        )
+
+    @staticmethod
+    def survey(sentences: Sequence[Sentence], read: Iterable[str], fill: bool) -> Survey:
+        """For a model whose templates read these attributes: the vocabularies, and this module's argument."""
+        read = list(read)
+        names = [name for name in sentences[0].columns if name in read and not spelling(name)]
+        tags = {name: set(chain.from_iterable(each.columns[name] for each in sentences)) for name in names * fill}
+        vocabularies = {name: Vocabulary(sorted(own)) for name, own in tags.items() if len(own) <= MOST_TAGS}
+        templates = expand(_TEMPLATES, WORDS, [], []) if vocabularies else []
+        read += attributes([parse(text, WORDS) for text in templates])
+        settings = {"columns_json": {"names": names, "tagged": list(vocabularies), "templates": templates}}
+        return vocabularies | {"values": Vocabulary(attribute_values(sentences, read), UNKNOWN)}, settings
+
+    def initialize(self, sentences: Sequence[Sentence], start: Self | None) -> None:
+        for tagger in self._each():
+            tagger.initialize(sentences, start and cast(ColumnTagger, start.taggers[tagger.column]))
+
+    def stages(self) -> list[Stage]:
+        return [Stage(f"{tagger.column}-tagger", tagger, _EPOCHS) for tagger in self._each()]
+
+    def filled(self, sentences: Sequence[Sentence]) -> Sequence[Sentence]:
+        """The sentences with every column, their own if they have it."""
+        filled = list(sentences)
+        for tagger in self._each():
+            lacking = [index for index, sentence in enumerate(filled) if tagger.is_needed(sentence)]
+            for index, answer in zip(lacking, tagger.annotate(filled[index] for index in lacking), strict=True):
+                filled[index] = replace(filled[index], columns={**filled[index].columns, tagger.column: answer.tags})
+        for name in self.names:
+            for sentence in filled if name not in self.taggers else ():
+                if name not in sentence.columns:
+                    raise sentence.error(f"the model reads {name} beside each word, and the input has no such column")
+        return filled
+
+    def _each(self) -> list[ColumnTagger]:
+        return cast(list[ColumnTagger], list(self.taggers.values()))
+
+
+def other_columns(sentence: Sentence) -> list[str]:
+    """The columns of a sentence that do not hold its tags."""
+    column = sentence.source.tag_column if sentence.source else -1
+    own = {f"column{column + 1}", DEFAULT_FIELDS[column % len(DEFAULT_FIELDS)]}
+    return [name for name in sentence.columns if name not in own]

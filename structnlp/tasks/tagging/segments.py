@@ -1,0 +1,154 @@
+"""A semi-Markov tagger of spans (Sarawagi and Cohen 2004).
+
+A segment scores the features of its words under their BIOES tags, and features of its own, which see both its ends and
+its width. Each word outside the spans is a segment labelled O.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from structnlp.data import Sentence, Vocabulary
+from structnlp.learners.protocol import Problem
+from structnlp.nn import CRF
+from structnlp.nn.features.indexed import IndexedFeatures
+from structnlp.nn.features.keys import KeyMaker, Places
+from structnlp.nn.features.label_weights import Bags
+from structnlp.nn.features.templates import Kind, attributes, parse
+from structnlp.nn.features.tokens import Attributes, Tokens, runs
+from structnlp.schemes import OUTSIDE, Span, spans_from_tags, split_tag, tags_from_spans
+from structnlp.structures.semi_markov import SemiMarkov
+from structnlp.structures.structure import Structure
+from structnlp.tasks.linear import Example, Weight, joined_bags, lengths_of, padded, pieces, strongest, word_places
+from structnlp.tasks.model import Survey
+from structnlp.tasks.tagging.codec import LEARNT_SCHEME
+from structnlp.tasks.tagging.linear import LinearTagger
+from structnlp.tasks.tagging.word_features import WORDS
+
+SEGMENTS = Kind(("first", "last"), ("width",))
+_WIDEST_BY_DEFAULT = 40
+_BEGIN, _INSIDE, _END, _SINGLE = range(4)  # after O, the tags are these four for each label in turn
+
+
+class SegmentTagger(LinearTagger):
+    """A span of more than ``max_width`` words is learnt, and found, in pieces."""
+
+    template_kinds: Mapping[str, Kind] = {"templates": WORDS, "segment_templates": SEGMENTS}
+
+    def __init__(self, vocabularies: dict[str, Vocabulary], *, max_width: int, **settings: Any) -> None:
+        super().__init__(vocabularies, **settings)
+        self.max_width = max_width
+        templates = [parse(text, SEGMENTS) for text in settings["templates_json"]["segment_templates"]]
+        self.attributes = Attributes(self.values, attributes(templates))
+        maker = KeyMaker(templates, SEGMENTS, self.attributes.names)
+        self.segments = IndexedFeatures(maker, len(self.labels), settings["common_count"])
+        self.batch_words //= 4
+
+    @classmethod
+    def survey(cls, sentences: Sequence[Sentence], settings: Mapping[str, Any]) -> Survey:
+        vocabularies, settings = super().survey(sentences, settings)
+        if not settings["scheme"]:
+            raise ValueError("the tags do not mark spans, as B-NP and I-NP would; use tagging/linear")
+        if settings["max_width"] == "auto":
+            widths = (last - first + 1 for each in sentences for first, last, _ in spans_from_tags(each.tags or []))
+            settings["max_width"] = min(max(widths, default=1), _WIDEST_BY_DEFAULT)
+        if type(settings["max_width"]) is not int or settings["max_width"] < 1:
+            raise ValueError(f"model.max_width is {settings['max_width']!r}; expected auto, or at least 1 word")
+        return vocabularies, settings
+
+    @property
+    def labels(self) -> list[str]:
+        return [OUTSIDE, *(split_tag(tag)[1] for tag in self.tags.items[1::4])]
+
+    def new_transitions(self) -> CRF:
+        transitions = CRF([OUTSIDE, *self.tags.items[1::4]])  # a span's label may itself be O
+        transitions.start.requires_grad = transitions.end.requires_grad = False
+        return transitions
+
+    def gold_tags(self, sentence: Sentence) -> list[int]:
+        spans = [
+            Span(start, min(start + self.max_width - 1, last), label)
+            for first, last, label in spans_from_tags(sentence.tags or [])
+            for start in range(first, last + 1, self.max_width)
+        ]
+        return self.tags.encode(tags_from_spans(spans, len(sentence), LEARNT_SCHEME))
+
+    def initialize(self, sentences: Sequence[Sentence], start: Self | None) -> None:
+        super().initialize(sentences, start)
+        tokens, (widths, labels) = Tokens.join(*self.attributes(sentences)), _segments(self._gold_tags(sentences)).T
+        firsts, widths, labels = (each[widths > 0] for each in (tokens.rows, widths, labels))
+        sightings = self.segments.sightings(tokens, Places.of([firsts, firsts + widths - 1], [widths]), labels)
+        self.segments.index(sightings, start and start.segments)
+
+    def prepare(self, sentences: Sequence[Sentence]) -> list[Example]:
+        examples = super().prepare(sentences)
+        for example, values in zip(examples, pieces(*self.attributes(sentences)), strict=True):
+            example.gold, example.values = _segments(example.gold), values
+        return examples
+
+    def pose(self, examples: Sequence[Example]) -> Problem:
+        tokens = Tokens.join(np.concatenate([example.values for example in examples]), lengths_of(examples))
+        return Problem(self._segmentations(joined_bags(examples), tokens), padded([each.gold for each in examples]))
+
+    def distribution(self, sentences: Sequence[Sentence]) -> SemiMarkov:
+        sentences = self.columns.filled(sentences)
+        return self._segmentations(self.features.bags(sentences), Tokens.join(*self.attributes(sentences)))
+
+    def as_tags(self, structures: Tensor) -> Tensor:
+        positions = torch.arange(structures.shape[1])
+        firsts = torch.where(structures[..., 0] > 0, positions, 0).cummax(1).values
+        widths, labels = (each.gather(1, firsts) for each in structures.unbind(-1))
+        is_first, is_last = positions == firsts, positions == firsts + widths - 1
+        prefixes = torch.where(is_first, torch.where(is_last, _SINGLE, _BEGIN), torch.where(is_last, _END, _INSIDE))
+        return torch.where(labels > 0, 4 * labels - 3 + prefixes, 0)
+
+    def tag_marginals(self, distribution: Structure) -> Tensor:
+        marginals = distribution.marginals.double()
+        spans, words = marginals[..., 1:], marginals.shape[1]
+        begins, ends = spans[:, :, 1:].sum(2), torch.zeros_like(spans[:, :, 0])
+        for more in range(1, spans.shape[2]):
+            ends[:, more:] += spans[:, : words - more, more]
+        insides = ((begins - ends).cumsum(1) - begins).clamp(min=0)
+        by_tag = torch.stack([begins, insides, ends, spans[:, :, 0]], dim=-1).flatten(2)
+        return torch.cat([marginals[:, :, 0, :1], by_tag], dim=-1)
+
+    def strongest_features(self, count: int = 20) -> list[Weight]:
+        own = [
+            Weight(self.feature_name(self.segments.maker.templates, description), self.labels[label], weight)
+            for description, label, weight in self.segments.strongest(count)
+        ]
+        return strongest(own + super().strongest_features(count), count)
+
+    def _segmentations(self, bags: Bags, tokens: Tokens) -> SemiMarkov:
+        emissions, lengths = self.features(bags, tokens.lengths), tokens.lengths
+        widest = min(self.max_width, emissions.shape[1])
+        by_prefix = emissions[..., 1:].unflatten(-1, (-1, 4)).unbind(-1)
+        inside, end = (
+            pad(by_prefix[prefix], (0, 0, 0, widest - 1)).unfold(1, widest, 1).transpose(2, 3)[:, :, 1:]
+            for prefix in (_INSIDE, _END)
+        )
+        longer = by_prefix[_BEGIN][:, :, None] + pad(inside.cumsum(2), (0, 0, 1, 0))[:, :, :-1] + end
+        spans = torch.cat([by_prefix[_SINGLE][:, :, None], longer], dim=2)
+        outside = pad(emissions[:, :, None, :1], (0, 0, 0, widest - 1), value=-torch.inf)
+
+        places, shape = word_places(lengths)
+        choices = np.minimum(
+            np.repeat(tokens.firsts + lengths, lengths) - tokens.rows, widest
+        )  # of width, at each word
+        firsts, more = np.repeat(tokens.rows, choices), runs(np.zeros_like(choices), choices)
+        own_bags = self.segments.bags(tokens, Places.of([firsts, firsts + more], [more + 1]))
+        own = self.segments.weights(own_bags, runs(places * widest, choices), (*shape, widest))
+        scores = torch.cat([outside, spans], dim=-1) + own
+        return SemiMarkov(scores, self.crf.transitions, torch.from_numpy(lengths), validate_args=False)
+
+
+def _segments(tags: np.ndarray) -> np.ndarray:
+    """``[words, 2]`` as `SemiMarkov` takes them, from learnt tags."""
+    firsts = np.flatnonzero((tags == 0) | np.isin((tags - 1) % 4, (_BEGIN, _SINGLE)))
+    segments = np.full((len(tags), 2), -1)
+    segments[firsts] = np.stack([np.diff(firsts, append=len(tags)), (tags[firsts] + 3) // 4], axis=1)
+    return segments
