@@ -8,31 +8,31 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from structnlp.data import Sentence, write_sentences
+from structnlp.data import Sentence, Tree, write_sentences
 from structnlp.data.locating import SAMPLES
 from structnlp.schemes import Span, tags_from_spans
 
 SIZES = {"train": 240, "dev": 40, "test": 40}
 WORDS = {
-    "determiner": ("DET", "the the a this every"),
-    "adjective": ("ADJ", "tall quiet small clever tired young famous careful light green"),
-    "person": ("NOUN", "dog cat teacher child farmer sailor doctor student painter cook neighbour pilot"),
-    "thing": ("NOUN", "book letter boat song map basket picture lamp ladder watch saw light telescope"),
-    "place": ("NOUN", "garden kitchen harbour village station market library forest"),
-    "name": ("PROPN", "Ada Kim Omar Mei Ravi Sofia Tunde Lena"),
-    "pronoun": ("PRON", "she he they we I"),
-    "transitive": ("VERB", "saw found carried painted wanted bought lost repaired watched"),
-    "intransitive": ("VERB", "slept laughed waited arrived worked sang barked"),
-    "saying": ("VERB", "said thought knew hoped"),
-    "infinitive": ("VERB", "find carry paint buy watch repair book light"),
-    "modal": ("AUX", "will can might should"),
-    "adverb": ("ADV", "slowly quietly yesterday again today"),
-    "preposition": ("ADP", "in near behind at"),
-    "from": ("ADP", "from"),
-    "that": ("SCONJ", "that"),
-    "who": ("PRON", "who"),
-    "and": ("CCONJ", "and but"),
-    "stop": ("PUNCT", "."),
+    "determiner": ("DET", "DT", "the the a this every"),
+    "adjective": ("ADJ", "JJ", "tall quiet small clever tired young famous careful light green"),
+    "person": ("NOUN", "NN", "dog cat teacher child farmer sailor doctor student painter cook neighbour pilot"),
+    "thing": ("NOUN", "NN", "book letter boat song map basket picture lamp ladder watch saw light telescope"),
+    "place": ("NOUN", "NN", "garden kitchen harbour village station market library forest"),
+    "name": ("PROPN", "NNP", "Ada Kim Omar Mei Ravi Sofia Tunde Lena"),
+    "pronoun": ("PRON", "PRP", "she he they we I"),
+    "transitive": ("VERB", "VBD", "saw found carried painted wanted bought lost repaired watched"),
+    "intransitive": ("VERB", "VBD", "slept laughed waited arrived worked sang barked"),
+    "saying": ("VERB", "VBD", "said thought knew hoped"),
+    "infinitive": ("VERB", "VB", "find carry paint buy watch repair book light"),
+    "modal": ("AUX", "MD", "will can might should"),
+    "adverb": ("ADV", "RB", "slowly quietly yesterday again today"),
+    "preposition": ("ADP", "IN", "in near behind at"),
+    "from": ("ADP", "IN", "from"),
+    "that": ("SCONJ", "IN", "that"),
+    "who": ("PRON", "WP", "who"),
+    "and": ("CCONJ", "CC", "and but"),
+    "stop": ("PUNCT", ".", "."),
 }
 
 
@@ -40,6 +40,7 @@ WORDS = {
 class Word:
     form: str
     tag: str
+    penn_tag: str
     relation: str
     chunk: str | None  # None: a determiner, adjective or modal, in its head's chunk
     head: "Word | None" = field(default=None, repr=False)
@@ -55,8 +56,8 @@ class Grammar:
         return self.random.random() < probability
 
     def word(self, kind: str, relation: str, head: Word | None, chunk: str | None = None) -> Word:
-        tag, forms = WORDS[kind]
-        return Word(self.random.choice(forms.split()), tag, relation, chunk, head)
+        tag, penn_tag, forms = WORDS[kind]
+        return Word(self.random.choice(forms.split()), tag, penn_tag, relation, chunk, head)
 
     def noun_phrase(self, kind: str, relation: str, head: Word, preposition: str | None = None) -> list[Word]:
         noun = self.word(kind, relation, head, "NP")
@@ -122,6 +123,44 @@ def as_chunks(words: list[Word]) -> Sentence:
     return Sentence([word.form for word in words], tags_from_spans(spans, len(words), "IOB2"))
 
 
+def as_brackets(words: list[Word]) -> Sentence:
+    """Each head projects its phrases from the inside out. A relative clause stands in the verb phrase before it."""
+
+    def dependents(head: Word, *relations: str) -> list[Word]:
+        return [word for word in words if word.head is head and word.relation in relations]
+
+    def project(head: Word) -> list[Span]:
+        phrases: list[Span] = []
+
+        def grow(label: str, *taken: Word) -> None:
+            inside = [span for word in taken for span in project(word) or [Span(*[words.index(word)] * 2, "")]]
+            ends = [words.index(head), *(end for span in phrases + inside for end in span[:2])]
+            phrases[:] = [Span(min(ends), max(ends), label), *phrases, *(span for span in inside if span.label)]
+
+        if head.tag == "VERB":
+            relatives = [clause for noun in dependents(head, "nsubj") for clause in dependents(noun, "acl:relcl")]
+            grow("VP", *dependents(head, "obj", "obl", "advmod", "ccomp"), *relatives)
+            if modals := dependents(head, "aux"):
+                grow("VP", *modals)
+            subject, conjuncts = dependents(head, "nsubj"), dependents(head, "conj")
+            is_relative = head.relation == "acl:relcl"
+            grow("S", *([] if is_relative else subject), *([] if conjuncts else dependents(head, "punct")))
+            if conjuncts:
+                grow("S", *conjuncts, *dependents(head, "punct"))
+            if openers := subject if is_relative else dependents(head, "mark"):
+                grow("SBAR", *openers)
+        elif head.chunk in ("NP", "ADVP"):
+            grow("WHNP" if head.penn_tag == "WP" else head.chunk, *dependents(head, "det", "amod"))
+            for label, relation in (("NP", "nmod"), ("PP", "case")):
+                if taken := dependents(head, relation):
+                    grow(label, *taken)
+        return phrases
+
+    phrases = project(next(word for word in words if word.head is None))
+    tree = Tree(len(words), sorted(phrases, key=lambda phrase: (phrase.first, -phrase.last)))
+    return Sentence([word.form for word in words], [word.penn_tag for word in words], tree=tree)
+
+
 def main(folder: Path) -> None:
     grammar = Grammar(seed=0)
     distinct: dict[tuple[str, ...], list[Word]] = {}  # so that no sentence is in two splits
@@ -133,6 +172,7 @@ def main(folder: Path) -> None:
         sentences, remaining = remaining[:size], remaining[size:]
         write_sentences(map(as_tree, sentences), folder / f"{split}.conllu")
         write_sentences(map(as_chunks, sentences), folder / f"{split}.chunks")
+        write_sentences(map(as_brackets, sentences), folder / f"{split}.mrg")
 
 
 if __name__ == "__main__":

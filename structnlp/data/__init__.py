@@ -6,6 +6,7 @@ from structnlp.data.files import open_output
 from structnlp.data.locating import Splits, locate_corpus
 from structnlp.data.reader import FORMATS, read_sentences
 from structnlp.data.sentence import Sentence
+from structnlp.data.tree import Tree
 from structnlp.data.vocabulary import Vocabulary
 from structnlp.data.writer import format_sentence, write_sentences
 
@@ -16,6 +17,7 @@ __all__ = [
     "Corpus",
     "Sentence",
     "Splits",
+    "Tree",
     "Vocabulary",
     "format_sentence",
     "locate_corpus",

@@ -40,6 +40,13 @@ CORPORA = {
         None,
         {split: CorpusFile(f"{split}.chunks") for split in _SPLITS},
     ),
+    "sample-brackets": Corpus(
+        "The same generated sentences with phrase structure",
+        "Apache-2.0",
+        ("tagging", "constituency"),
+        None,
+        {split: CorpusFile(f"{split}.mrg") for split in _SPLITS},
+    ),
     "ud-ewt": Corpus(
         "Universal Dependencies English Web Treebank 2.16",
         "CC BY-SA 4.0",
@@ -112,5 +119,26 @@ CORPORA = {
         ("tagging",),
         "brown",
         {"train": CorpusFile("brown.txt")},
+    ),
+    "ptb-sample": Corpus(
+        "The Penn Treebank's sample of 199 Wall Street Journal articles",
+        "non-commercial use",
+        ("tagging", "constituency"),
+        "ptb-sample",
+        {split: CorpusFile(f"{split}.mrg") for split in _SPLITS},
+    ),
+    "craft": Corpus(
+        "Colorado Richly Annotated Full-Text corpus, biomedical English",
+        "CC BY 3.0",
+        ("tagging", "constituency"),
+        "craft",
+        {"train": CorpusFile("train.tree"), "dev": CorpusFile("dev.tree")},
+    ),
+    "gum": Corpus(
+        "Georgetown University Multilayer corpus, English, whose trees are a parser's",
+        "annotations CC BY 4.0; texts by genre, some non-commercial",
+        ("tagging", "constituency"),
+        "gum",
+        {split: CorpusFile(f"{split}.ptb") for split in _SPLITS},
     ),
 }

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from pathlib import PurePath
 
-from structnlp.data.formats import columns, tagged, treebank
+from structnlp.data.formats import brackets, columns, tagged, treebank
 from structnlp.data.formats.common import MISSING, Gold, sentence_blocks, split_fields, split_tokens
 from structnlp.errors import InputError
 from structnlp.schemes import is_span_tag
@@ -14,12 +14,16 @@ LINES_EXAMINED = 300
 # Most lines decide, not all, so that a damaged line is reported by its format's reader.
 _MOST = 0.6
 _WORD_ID = re.compile(r"\d+([-.]\d+)?")
+_NESTED_BRACKETS = re.compile(r"\(\s*[^\s()]*\s*\(")
+_LEAF = re.compile(r"\([^ \t()]+[ \t]+[^ \t()]+[ \t]*\)")
 
 
 def detect_format(path: str, lines: list[str], gold: Gold) -> str:
     suffix = PurePath(path.lower().removesuffix(".gz")).suffix
     if suffix in (".conllu", ".conllx"):
         return suffix[1:]
+    if _are_brackets(lines, gold):
+        return "brackets"
     if treebank_format := _treebank_format(lines):
         return treebank_format
     rows = [line for line in lines if line and not columns.is_note(line)]
@@ -30,6 +34,14 @@ def detect_format(path: str, lines: list[str], gold: Gold) -> str:
 
 def _mostly(votes: list[bool]) -> bool:
     return sum(votes) > _MOST * len(votes)
+
+
+def _are_brackets(lines: list[str], gold: Gold) -> bool:
+    """A sentence, or a row of columns, may open with a bracket too."""
+    text = " ".join(line for line in lines if not brackets.is_note(line)).lstrip()
+    if gold == "brackets":
+        return text.startswith("(")
+    return _NESTED_BRACKETS.match(text) is not None and _LEAF.search(text) is not None
 
 
 def _treebank_format(lines: list[str]) -> str | None:

@@ -21,7 +21,7 @@ class Splits(NamedTuple):
 
 
 def locate_corpus(name: str) -> Splits:
-    """The files of one of ``CORPORA``. ``sample`` and ``sample-chunks`` are in the package."""
+    """The files of one of ``CORPORA``. The samples are in the package."""
     if name not in CORPORA:
         close = difflib.get_close_matches(name, CORPORA, n=1)
         hint = f"did you mean {close[0]}?" if close else f"expected one of {', '.join(CORPORA)}"

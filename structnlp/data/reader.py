@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from itertools import chain, islice, repeat
+from typing import Literal
 
 from structnlp.data.detection import LINES_EXAMINED, detect_format
 from structnlp.data.files import FilePath, input_name, read_texts
-from structnlp.data.formats import columns, tagged, text, treebank
+from structnlp.data.formats import brackets, columns, tagged, text, treebank
 from structnlp.data.formats.common import MISSING, Gold, Request
 from structnlp.data.sentence import UNKNOWN_HEAD, Sentence
 from structnlp.errors import InputError
@@ -15,9 +16,12 @@ _READERS = {
     "conllx": treebank.read,
     "columns": columns.read,
     "tagged": tagged.read,
+    "brackets": brackets.read,
     "text": text.read,
 }
 FORMATS = tuple(_READERS)
+_STRUCTURES: dict[str, Gold] = {"conllu": "trees", "conllx": "trees", "brackets": "brackets"}
+_HOLDERS = {"trees": "CoNLL-U or CoNLL-X", "brackets": "Penn brackets"}
 
 
 def read_sentences(
@@ -26,7 +30,7 @@ def read_sentences(
     encoding: str | None = None,
     label: str | int | None = None,
     *,
-    gold: Gold = "tags",
+    gold: Gold | Literal["any"] = "tags",
     max_words: int | None = None,
 ) -> Iterator[Sentence]:
     """Stream the sentences of a file, gzipped or not. Any fault in it raises ``InputError``.
@@ -38,28 +42,32 @@ def read_sentences(
         label: the column of the tags: ``upos``, ``xpos``, ``feats`` or a number from 1. By default UPOS in
             CoNLL-U and CoNLL-X, and the last of CoNLL columns. Predicted tags are written to the same column.
         gold: the annotations to read and check: ``tags``; ``trees`` for tags, heads and relations (a CoNLL-X tree
-            may have several roots, and ``_`` as a head reads as -1); or None for the words alone, as prediction
-            needs.
+            may have several roots, and ``_`` as a head reads as -1); ``brackets`` for tags and phrases; ``any`` for
+            whichever of these the format holds (tags if ``label`` is given); or None for the words alone.
         max_words: the longest sentence to accept.
     """
     name = input_name(path)
     if format not in (None, "auto", *FORMATS):
         raise InputError(f"format is {format!r}; expected one of auto, {', '.join(FORMATS)}")
-    if gold not in ("tags", "trees", None):
-        raise ValueError(f"gold is {gold!r}; expected 'tags', 'trees' or None")
+    if gold not in ("tags", "trees", "brackets", "any", None):
+        raise ValueError(f"gold is {gold!r}; expected 'tags', 'trees', 'brackets', 'any' or None")
     lines = read_texts(path, encoding or "utf-8")
     first, first_line = next(((number, line) for number, line in enumerate(lines, 1) if line), (0, ""))
     if not first:
         raise InputError("the input is empty", name)
     opening = [first_line, *islice(lines, LINES_EXAMINED)]
     if format is None or format == "auto":
-        format = detect_format(name, opening, gold)
+        format = detect_format(name, opening, "tags" if gold == "any" else gold)
+    needs_heads = gold == "trees"
+    if gold == "any":
+        gold = _STRUCTURES.get(format, "tags") if label is None else "tags"
     request = Request(name, format, _parse_label(label), gold)
-    if gold == "trees" and _READERS[format] is not treebank.read:
-        raise request.error(f"expected trees in CoNLL-U or CoNLL-X, but the format is {format}", first)
+    if gold in _HOLDERS and _STRUCTURES.get(format) != gold:
+        raise request.error(f"expected trees in {_HOLDERS[gold]}, but the format is {format}", first)
     if gold == "tags" and format == "text":
         raise request.error("expected labelled words, found plain text; data.format or --format names a format", first)
-    yield from _checked(_READERS[format](chain(repeat("", first - 1), opening, lines), request), request, max_words)
+    sentences = _READERS[format](chain(repeat("", first - 1), opening, lines), request)
+    yield from _checked(sentences, request, max_words, needs_heads)
 
 
 def _parse_label(label: str | int | None) -> str | int | None:
@@ -73,7 +81,9 @@ def _parse_label(label: str | int | None) -> str | int | None:
     return name
 
 
-def _checked(sentences: Iterator[Sentence], request: Request, max_words: int | None) -> Iterator[Sentence]:
+def _checked(
+    sentences: Iterator[Sentence], request: Request, max_words: int | None, needs_heads: bool
+) -> Iterator[Sentence]:
     has_sentences = has_tags = has_heads = False
     for sentence in sentences:
         if max_words is not None and len(sentence) > max_words:
@@ -86,5 +96,5 @@ def _checked(sentences: Iterator[Sentence], request: Request, max_words: int | N
         raise request.error("the input has no sentences, only comments or document marks")
     if request.gold == "tags" and not has_tags:
         raise request.error(f"every label is {MISSING!r}; data.label chooses another column")
-    if request.gold == "trees" and not has_heads:
+    if needs_heads and not has_heads:
         raise request.error(f"every head is {MISSING!r}; expected trees, or at least some of their arcs")

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from structnlp.data.tree import Tree
 from structnlp.errors import InputError
 
 UNKNOWN_HEAD = -1
@@ -22,10 +23,11 @@ class Source:
 
     path: str
     format: str
-    lines: list[str]  # comments, multiword tokens and document marks included
+    lines: list[str]  # comments, multiword tokens and document marks included; of brackets, comments and then leaves
     numbers: Sequence[int]  # each line's number in the file
     word_lines: Sequence[int]  # for each word, its index in `lines`
     tag_column: int = -1  # from 0, in formats that have columns
+    root: str | None = None  # the label of the outer bracket, if that is not a phrase
 
 
 @dataclass(slots=True)  # not frozen, which would make building one five times slower
@@ -43,13 +45,14 @@ class Sentence:
     confidence: list[float] | None = None
     probability: float | None = None  # of the whole answer, when it is one of several
     alternatives: "list[Sentence] | None" = None  # the k best answers
+    tree: Tree | None = None  # the phrases; with one, `confidence` is that of the tags
     # What else the input says of each word, by names such as `column2` and `upos`. It may include the labels.
     columns: Mapping[str, Sequence[str]] = field(default_factory=dict, compare=False, repr=False)
     source: Source | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         count = len(self.words)
-        for values in (self.tags, self.heads, self.relations, self.confidence):
+        for values in (self.tags, self.heads, self.relations, self.confidence, self.tree):
             if values is not None and len(values) != count:
                 name = next(name for name in self.__match_args__ if getattr(self, name) is values)
                 raise ValueError(f"{name} has {len(values)} entries; expected one for each of {count} words")

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 
 from structnlp.data.files import FilePath, open_output
-from structnlp.data.formats import columns, tagged, treebank
-from structnlp.data.formats.common import is_document_mark, join_block
+from structnlp.data.formats import brackets, columns, tagged, treebank
+from structnlp.data.formats.common import is_document_mark
 from structnlp.data.sentence import Sentence, Source
 
 _RANKING = ("# rank = ", "# probability = ")
@@ -13,12 +13,11 @@ _RANKING = ("# rank = ", "# probability = ")
 def format_sentence(sentence: Sentence) -> str:
     """The sentence's own lines, with each annotation that is not None put in its place.
 
-    Where those lines have no place for the answer, or there are none, a tree is written as CoNLL-U and tags as columns.
-    If the sentence has ``alternatives``, each is written in turn, after comments that give its rank and probability.
+    Where those lines have no place for the answer, or there are none, phrases are written as brackets, heads as
+    CoNLL-U and tags as columns. If the sentence has ``alternatives``, each is written in turn, after comments that
+    give its rank and probability.
     """
-    source, alternatives = sentence.source, sentence.alternatives
-    if source and source.format == "tagged" and not alternatives and sentence.heads is sentence.confidence is None:
-        return tagged.write(sentence, source)
+    alternatives = sentence.alternatives
     write, is_note, source = _writer_for(sentence)
     if not alternatives:
         return write(sentence, source)
@@ -31,10 +30,14 @@ def format_sentence(sentence: Sentence) -> str:
 def _writer_for(sentence: Sentence) -> tuple[Callable[..., str], Callable[[str], bool], Source | None]:
     """A format's `write` and `is_note`, and the sentence's source if it is in that format."""
     format = sentence.source.format if sentence.source else None
+    if sentence.tree is not None:
+        return brackets.write, brackets.is_note, sentence.source if format == "brackets" else None
     if format in ("conllu", "conllx"):
         return treebank.write, treebank.is_note, sentence.source
     if sentence.heads is not None:
         return treebank.write, treebank.is_note, None
+    if format == "tagged" and sentence.confidence is None and not sentence.alternatives:
+        return tagged.write, is_document_mark, sentence.source
     return columns.write, columns.is_note, sentence.source if format == "columns" else None
 
 
@@ -48,7 +51,7 @@ def _ranked(block: str, is_note: Callable[[str], bool], rank: int, probability: 
     stale = _RANKING if rank == 1 else (*_RANKING, "# newdoc", "# newpar")
     notes = [line for line in lines[start : rows[0]] if not line.startswith(stale)]
     ranking = [f"# rank = {rank}", *([] if probability is None else [f"# probability = {probability:.6g}"])]
-    return join_block([*notes, *ranking, *lines[rows[0] : end]])
+    return "\n".join([*notes, *ranking, *lines[rows[0] : end]]) + block[len(block.rstrip("\n")) :]
 
 
 def write_sentences(sentences: Iterable[Sentence], path: FilePath | None = None, encoding: str | None = None) -> None:

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from typing import Any
 
-from structnlp.data import Sentence
+from structnlp.data import Sentence, Tree
+from structnlp.data.formats.brackets import bracketed, escape
 
 Token = str | Sequence[str]
 
@@ -36,10 +37,16 @@ def as_dict(answer: Sentence) -> dict[str, Any]:
     found = {name: value for name in _ANSWER_FIELDS if (value := getattr(answer, name)) is not None}
     if answer.alternatives is not None:
         found["alternatives"] = list(map(as_dict, answer.alternatives))
+    if answer.tree is not None:
+        # Nested lists would be too deep for `json` in a long sentence.
+        found["tree"] = bracketed(answer.tree, answer.tags, map(escape, answer.words))
+        found["phrases"] = [phrase._asdict() for phrase in answer.tree.phrases]
+        for phrase, confidence in zip(found["phrases"], answer.tree.confidence or [], strict=False):
+            phrase["confidence"] = confidence
     return found
 
 
 def emptied(answer: Sentence) -> Sentence:
     """The answer to a sentence of no words, with the same lists as ``answer``."""
     lists: dict[str, Any] = {name: [] for name in _ANSWER_FIELDS if isinstance(getattr(answer, name), list)}
-    return Sentence(**lists)
+    return Sentence(**lists, tree=None if answer.tree is None else Tree(0, []))

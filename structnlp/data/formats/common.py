@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from structnlp.data.sentence import Source
 from structnlp.errors import InputError
 
-Gold = Literal["tags", "trees"] | None
+Gold = Literal["tags", "trees", "brackets"] | None
 MISSING = "_"
 _DOCUMENT_MARK = "-DOCSTART-"
 

@@ -5,6 +5,7 @@ from operator import add
 
 from structnlp.data import Sentence
 from structnlp.schemes import is_span_tag, spans_from_tags
+from structnlp.tasks.matching import match_scores, percent
 
 
 @dataclass(frozen=True)
@@ -36,13 +37,5 @@ class TaggingCounts:
 
     def scores(self, *, spans: bool) -> dict[str, float]:
         """``accuracy`` and, with ``spans``, ``f1``, ``precision`` and ``recall``, in percent."""
-        scores = {"accuracy": _percent(self.correct_tags, self.words)}
-        if spans:
-            scores["f1"] = _percent(2 * self.correct_spans, self.gold_spans + self.predicted_spans)
-            scores["precision"] = _percent(self.correct_spans, self.predicted_spans)
-            scores["recall"] = _percent(self.correct_spans, self.gold_spans)
-        return scores
-
-
-def _percent(part: int, whole: int) -> float:
-    return 100 * part / max(whole, 1)
+        scores = {"accuracy": percent(self.correct_tags, self.words)}
+        return scores | match_scores(self.gold_spans, self.predicted_spans, self.correct_spans) if spans else scores

@@ -1,0 +1,59 @@
+"""Labelled bracket scores, counted as EVALB does with COLLINS.prm.
+
+The outer bracket never counts, as in EVALB when it is labelled TOP. Punctuation is told by its gold tag in both trees,
+where EVALB would leave out a sentence in which a parser has tagged a comma as a word.
+"""
+
+import re
+from collections import Counter
+from dataclasses import astuple, dataclass
+from functools import lru_cache
+from itertools import accumulate
+from operator import add
+
+from structnlp.data import Sentence
+from structnlp.data.tree import ROOT
+from structnlp.schemes import Span
+from structnlp.tasks.matching import match_scores
+
+_DELETED = frozenset([ROOT, ",", ":", "``", "''", "."])
+_SAME_LABELS = {"PRT": "ADVP"}
+
+
+@dataclass(frozen=True)
+class BracketCounts:
+    """Counts that add up over sentences and processes."""
+
+    gold: int = 0
+    predicted: int = 0
+    correct: int = 0
+
+    @classmethod
+    def compare(cls, gold: Sentence, predicted: Sentence) -> "BracketCounts":
+        expected, found = scored_brackets(gold, gold), scored_brackets(predicted, gold)
+        return cls(expected.total(), found.total(), (expected & found).total())
+
+    def __add__(self, other: "BracketCounts") -> "BracketCounts":
+        return BracketCounts(*map(add, astuple(self), astuple(other)))
+
+    def scores(self) -> dict[str, float]:
+        """``f1``, ``precision`` and ``recall``, in percent."""
+        return match_scores(self.gold, self.predicted, self.correct)
+
+
+def scored_brackets(sentence: Sentence, gold: Sentence) -> Counter[Span]:
+    """The sentence's phrases, over the words that are not punctuation in ``gold``."""
+    if sentence.tree is None or gold.tags is None:
+        raise ValueError("bracket scores need a tree in both sentences, and tags in the gold one")
+    if len(sentence) != len(gold):
+        raise ValueError(f"the sentence has {len(sentence)} words, but the gold one has {len(gold)}")
+    before = list(accumulate((tag not in _DELETED for tag in gold.tags), initial=0))
+    moved = (Span(before[first], before[last + 1] - 1, _scored(label)) for first, last, label in sentence.tree.phrases)
+    return Counter(span for span in moved if span.first <= span.last and span.label not in _DELETED)
+
+
+@lru_cache(maxsize=1 << 12)
+def _scored(label: str) -> str:
+    """Unlike `category`, this keeps ``ADVP|PRT`` whole, as EVALB does."""
+    bare = re.split("[-=]", label, maxsplit=1)[0]
+    return _SAME_LABELS.get(bare, bare)
