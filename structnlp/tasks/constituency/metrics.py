@@ -6,7 +6,7 @@ where EVALB would leave out a sentence in which a parser has tagged a comma as a
 
 import re
 from collections import Counter
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import accumulate
 from operator import add
@@ -34,7 +34,7 @@ class BracketCounts:
         return cls(expected.total(), found.total(), (expected & found).total())
 
     def __add__(self, other: "BracketCounts") -> "BracketCounts":
-        return BracketCounts(*map(add, astuple(self), astuple(other)))
+        return BracketCounts(*map(add, vars(self).values(), vars(other).values()))
 
     def scores(self) -> dict[str, float]:
         """``f1``, ``precision`` and ``recall``, in percent."""
