@@ -9,12 +9,11 @@ from math import inf, nan
 from typing import Any
 
 import torch
-from numba import float32, float64, int64
+from numba import float64, int64
 from torch import Tensor
 
 from structnlp.chart.backends.lanes import (
     WIDTH,
-    cast,
     count_from,
     fold_max,
     load,
@@ -25,14 +24,7 @@ from structnlp.chart.backends.lanes import (
     where,
 )
 from structnlp.chart.backends.numba_launch import launch
-from structnlp.structures.spanning.cpu.tables import compiled
-
-
-@compiled
-def _scores(tensor: int, at: int, mask: Any, is_double: int) -> Any:
-    if is_double:
-        return load(pointer(tensor, float64), at, mask)
-    return cast(load(pointer(tensor, float32), at, mask), float64)
+from structnlp.structures.spanning.cpu.tables import compiled, load_wide
 
 
 @compiled
@@ -73,10 +65,10 @@ def search_sentence(
                 )
             for first in range(0, tags, WIDTH):
                 is_tag = count_from(first) < tags
-                own = _scores(emissions, (sentence * words + word) * tags + first, is_tag, is_double)
+                own = load_wide(emissions, (sentence * words + word) * tags + first, is_tag, is_double)
                 if word == length - 1:
-                    own = own + _scores(end, sentence * tags + first, is_tag, is_double)
-                extended = _scores(moves, row + first, is_tag, is_double) + totals[slot] + own
+                    own = own + load_wide(end, sentence * tags + first, is_tag, is_double)
+                extended = load_wide(moves, row + first, is_tag, is_double) + totals[slot] + own
                 flaws = where(extended < inf, flaws, 1.0)
                 rivals = load(candidates, first, is_tag) if merge and slot else spread(-inf)
                 store(candidates, first, maximum(extended, rivals), is_tag)

@@ -322,3 +322,23 @@ chain_triton.search([scores] * 4 + [integers], 2, 5, 3, 0, 4, 1, [scores.double(
     environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
     sizes = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).split()
     assert len(sizes) == 4 and all(int(size) > 0 for size in sizes)
+
+
+@both_roots
+@pytest.mark.parametrize("words", [8, 19, 33])
+def test_weights_without_exponents_stay_exact_across_their_range(words, single_root):
+    """The lengths end at each place in a panel, and on both sides of a vector's end."""
+    arcs, lengths = normal(5, words + 1, words + 1), [words - 2, words - 1, words, words, words]
+    pairs = torch.arange(1, words, 2)
+    arcs[1] *= 15
+    arcs[2, pairs, pairs + 1] = arcs[2, pairs + 1, pairs] = 140
+    arcs[3, 0] += 140
+    arcs[4, 0] -= 140
+    direction = normal(*arcs.requires_grad_().shape, seed=1)
+    ours, reference = (trees(arcs, lengths, backend=each, single_root=single_root) for each in ("numba", "torch"))
+    marginals, expected = ours.marginals, reference.marginals
+    assert (marginals >= 0).all()
+    assert_close(ours.log_partition, reference.log_partition, 1e-12)
+    assert_close(marginals, expected, 1e-12)
+    assert_close(ours.entropy(), reference.entropy())
+    assert_close(gradient(marginals * direction, arcs), gradient(expected * direction, arcs), 1e-12)

@@ -35,13 +35,17 @@ def kernel(arguments):
 
 
 @cache
-def _compiled(function: Any, arguments: int) -> ModuleType:
+def _compiled(function: Any, arguments: int) -> tuple[ModuleType, int]:
+    """The module that keeps the kernel alive, and the kernel's address."""
     slots = ", ".join(f"arguments[{5 + place}]" for place in range(arguments))
     source = _KERNEL.format(module=function.__module__, name=function.__name__, arguments=slots)
     # numba's cache does not notice an edit to a function in another file.
-    files = [*sorted(Path(inspect.getfile(function.py_func)).parent.glob("*.py")), Path(inspect.getfile(lanes))]
+    used = [each.py_func for each in function.py_func.__globals__.values() if hasattr(each, "py_func")]
+    folders = {Path(inspect.getfile(each)).parent for each in used}
+    files = [*sorted(file for folder in folders for file in folder.glob("*.py")), Path(inspect.getfile(lanes))]
     with _COMPILING:
-        return import_source(source, depends_on=b"".join(file.read_bytes() for file in files))
+        module = import_source(source, depends_on=b"".join(file.read_bytes() for file in files))
+    return module, module.kernel.address
 
 
 def launch(function: Any, jobs: int, room_bytes: int, *arguments: Tensor | int | None) -> None:
@@ -54,5 +58,5 @@ def launch(function: Any, jobs: int, room_bytes: int, *arguments: Tensor | int |
     workers, room_bytes = min(threads.available(), jobs), -(-room_bytes // 64) * 64
     room = torch.empty(workers * room_bytes, dtype=torch.int8, device="cpu")
     packed = array("q", (0, 0, jobs, room.data_ptr(), room_bytes))
-    packed.extend([each.data_ptr() if isinstance(each, Tensor) else each or 0 for each in arguments])
-    threads.run(_compiled(function, len(arguments)).kernel.address, packed.buffer_info()[0], workers)
+    packed.fromlist([each.data_ptr() if isinstance(each, Tensor) else each or 0 for each in arguments])
+    threads.run(_compiled(function, len(arguments))[1], packed.buffer_info()[0], workers)

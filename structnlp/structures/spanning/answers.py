@@ -16,8 +16,9 @@ from structnlp.structures.spanning.ranking import rank_trees
 
 
 def graphs_of(recurrence: str, batch: Batch) -> Graphs:
-    graphs = Graphs(batch.scores[0], batch.lengths[0], "single_root" in recurrence.split("+"))
-    graphs.require_room(graphs.arcs.numel() * graphs.arcs.element_size())  # they may be a view of far less memory
+    graphs = Graphs(batch.scores[0], batch.lengths[0], "+single_root" in recurrence)
+    if not graphs.arcs.is_contiguous():  # they may be a view of far less memory than their copy needs
+        graphs.require_room(graphs.arcs.numel() * graphs.arcs.element_size())
     return graphs
 
 
@@ -85,7 +86,7 @@ def _sums(kernels: Kernels, graphs: Graphs, query: Query, direction: Tensor | No
 
 def answer(kernels: Kernels, query: Query, batch: Batch) -> list[Tensor]:
     graphs = graphs_of(query.recurrence, batch)
-    if graphs.arcs.requires_grad:
+    if torch.is_grad_enabled() and graphs.arcs.requires_grad:
         graphs = graphs._replace(arcs=graphs.arcs.detach())
     if query.kind == "max":
         return best(kernels, graphs)[: 1 + len(query.wanted)]

@@ -28,15 +28,16 @@ class Kernels:
 
     def sum_trees(self, graphs: Graphs, has_entropy: bool, has_marginals: bool, direction: Tensor | None) -> Sums:
         arcs = graphs.arcs
-        total = arcs.new_empty(arcs.shape[0], dtype=torch.float64)
+        batch, size, _ = arcs.shape
+        total = arcs.new_empty(batch, dtype=torch.float64)
         sums = Sums(
             total,
             torch.empty_like(total) if has_entropy else None,
-            arcs.new_empty(arcs.shape) if has_marginals else None,
-            None if direction is None else arcs.new_empty(arcs.shape),
+            arcs.new_empty(batch, size, size) if has_marginals else None,
+            None if direction is None else arcs.new_empty(batch, size, size),
         )
         direction = None if direction is None else direction.to(arcs.dtype).contiguous()
-        self.launch("sum_trees", arcs.shape[0], graphs, direction, *sums)
+        self.launch("sum_trees", batch, graphs, direction, *sums)
         return sums
 
     def best_trees(self, graphs: Graphs, finds_gap: bool) -> Best:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import cache, partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -18,14 +19,22 @@ from structnlp.structures.spanning.kernels import Algorithm, Kernels
 _HOMES = {"sum_trees": matrix_tree, "best_trees": arborescence, "sample_trees": sampling}
 
 
+@cache
+def _plan(algorithm: Algorithm, size: int) -> tuple[Any, int, int]:
+    """The function, the length of its tables' rows, and the bytes that a thread needs."""
+    home, stride = _HOMES[algorithm], row_length(size)
+    return getattr(home, algorithm), stride, 8 * stride * home.rows_needed(size)
+
+
 class NumbaKernels(Kernels):
     def launch(self, algorithm: Algorithm, jobs: int, graphs: Graphs, *arguments: Tensor | int | None) -> None:
-        home, arcs, size = _HOMES[algorithm], graphs.arcs.contiguous(), graphs.arcs.shape[1]
-        stride = row_length(size)
-        room_bytes = 8 * stride * home.rows_needed(size)
+        arcs, size = graphs.arcs.contiguous(), graphs.arcs.shape[1]
+        function, stride, room_bytes = _plan(algorithm, size)
         graphs.require_room(min(jobs, threads.available()) * room_bytes)
-        shared = (arcs, graphs.lengths, size, stride, arcs.dtype == torch.float64, graphs.single_root)
-        launch(getattr(home, algorithm), jobs, room_bytes, *shared, *arguments)
+        is_double = arcs.dtype == torch.float64
+        launch(
+            function, jobs, room_bytes, arcs, graphs.lengths, size, stride, is_double, graphs.single_root, *arguments
+        )
 
     def merge_labels(self, arcs: Tensor, sums: bool) -> tuple[Tensor, Tensor | None]:
         batch, size, _, count = arcs.shape

@@ -4,9 +4,7 @@ A weight is ``mantissa * 2**exponent``, so none underflows and a sum needs no lo
 and each leaves behind the row and the column that it had at its turn. The reverse pass overwrites each mantissa with
 the derivative of log Z by it, and each tangent with that derivative's tangent.
 
-Elimination only raises weights. So in a *plain* sentence, where every arc starts within `_PLAIN_RANGE` of its word's
-best, whatever underflows is negligible: its exponents are all 0, so the inner loops skip them, and their table
-keeps the arcs' first weights instead.
+Most sentences need no exponents, and `sum_trees` hands those to `plain`.
 """
 
 # mypy: disable-error-code="call-arg, var-annotated"
@@ -25,11 +23,9 @@ from structnlp.chart.backends.lanes import (
     exp2_small,
     exponent,
     fold_max,
-    fold_min,
     fold_sum,
     load,
     maximum,
-    minimum,
     nearest_integer,
     pointer,
     scale,
@@ -37,12 +33,12 @@ from structnlp.chart.backends.lanes import (
     store,
     where,
 )
+from structnlp.structures.spanning.cpu import plain
 from structnlp.structures.spanning.cpu.tables import (
     Sentence,
     compiled,
     copy,
     floats,
-    is_head,
     peak_of,
     read,
     sentence_at,
@@ -51,7 +47,6 @@ from structnlp.structures.spanning.cpu.tables import (
 from structnlp.structures.spanning.limits import LOWEST_SCORE, NO_EXPONENT, ROUNDING
 
 _LOG_2 = math.log(2)
-_PLAIN_RANGE = 150.0  # a product of four weights or their inverses still fits in float64
 
 
 class Weights(NamedTuple):
@@ -79,7 +74,7 @@ class Elimination(NamedTuple):
 
 
 def rows_needed(size: int) -> int:
-    return 5 * size + 8 + 2 * WIDTH
+    return max(5 * size + 8 + 2 * WIDTH, plain.rows_needed(size))
 
 
 @compiled
@@ -114,10 +109,9 @@ def _over(numerator: Any, mantissa: Any) -> Any:
 
 
 @compiled
-def _store_factor(factor: Weights, first: int, mantissa: Any, power: Any, is_plain: bool) -> None:
-    if not is_plain:
-        excess = exponent(mantissa)
-        mantissa, power = scale(mantissa, 0.0 - excess), where(mantissa > 0.0, power + excess, NO_EXPONENT)
+def _store_factor(factor: Weights, first: int, mantissa: Any, power: Any) -> None:
+    excess = exponent(mantissa)
+    mantissa, power = scale(mantissa, 0.0 - excess), where(mantissa > 0.0, power + excess, NO_EXPONENT)
     store(factor.mantissas, first, mantissa, True)
     store(factor.exponents, first, power, True)
 
@@ -129,38 +123,30 @@ def _in_pivot(state: Elimination, word: int, first: int) -> Any:
 
 
 @compiled
-def _exponents(table: Any, at: int, is_plain: bool) -> Any:
-    return spread(0.0) if is_plain else load(table, at, True)
-
-
-@compiled
-def _factor(state: Elimination, word: int, is_plain: bool) -> tuple[float, float]:
+def _factor(state: Elimination, word: int) -> tuple[float, float]:
     """Fill ``entering`` and ``leaving``, and return the pivot's mantissa and exponent."""
     arcs, leaving, stride = state.arcs, state.leaving, state.sentence.stride
-    row, power = word * stride, 0.0
+    row = word * stride
     copy(arcs.mantissas, stride + word, stride, leaving.mantissas, 1, word - 1)
     if state.has_tangent:
         copy(arcs.tangents, stride + word, stride, leaving.tangents, 1, word - 1)
-    if not is_plain:
-        copy(arcs.exponents, stride + word, stride, leaving.exponents, 1, word - 1)
-        powers = spread(NO_EXPONENT)
-        for first in range(0, word, WIDTH):
-            powers = maximum(
-                powers, where(_in_pivot(state, word, first), load(arcs.exponents, row + first, True), -inf)
-            )
-        power = fold_max(powers)
+    copy(arcs.exponents, stride + word, stride, leaving.exponents, 1, word - 1)
+    powers = spread(NO_EXPONENT)
+    for first in range(0, word, WIDTH):
+        powers = maximum(powers, where(_in_pivot(state, word, first), load(arcs.exponents, row + first, True), -inf))
+    power = fold_max(powers)
     sums, tangents = spread(0.0), spread(0.0)
     for first in range(0, word, WIDTH):
         counts = _in_pivot(state, word, first)
-        shift = where(counts, _exponents(arcs.exponents, row + first, is_plain) - power, 0.0)
+        shift = where(counts, load(arcs.exponents, row + first, True) - power, 0.0)
         sums = sums + scale(load(arcs.mantissas, row + first, counts), shift)
         if state.has_tangent:
             tangents = tangents + scale(load(arcs.tangents, row + first, counts), shift)
     pivot = fold_sum(sums)
     for first in range(0, word, WIDTH):
         mantissa = load(arcs.mantissas, row + first, count_from(first) < int32(word))
-        powers = _exponents(arcs.exponents, row + first, is_plain) - power
-        _store_factor(state.entering, first, mantissa * (1 / pivot), powers, is_plain)
+        powers = load(arcs.exponents, row + first, True) - power
+        _store_factor(state.entering, first, mantissa * (1 / pivot), powers)
         if state.has_tangent:
             rate = _over(load(arcs.tangents, row + first, True), mantissa) - fold_sum(tangents) / pivot
             store(state.entering.tangents, first, rate, True)
@@ -170,15 +156,12 @@ def _factor(state: Elimination, word: int, is_plain: bool) -> tuple[float, float
                 _over(load(leaving.tangents, first, True), load(leaving.mantissas, first, True)),
                 True,
             )
-        if not is_plain:
-            _store_factor(
-                leaving, first, load(leaving.mantissas, first, True), load(leaving.exponents, first, True), is_plain
-            )
+        _store_factor(leaving, first, load(leaving.mantissas, first, True), load(leaving.exponents, first, True))
     return pivot, power
 
 
 @compiled
-def _bypass(state: Elimination, word: int, is_plain: bool) -> None:
+def _bypass(state: Elimination, word: int) -> None:
     """Add the paths through a word to the arcs among the words before it."""
     arcs, entering, leaving = state.arcs, state.entering, state.leaving
     for first in range(0, word, WIDTH):
@@ -186,12 +169,11 @@ def _bypass(state: Elimination, word: int, is_plain: bool) -> None:
         rates = load(entering.tangents, first, True)
         for dependent in range(1, word):
             at = dependent * state.sentence.stride + first
-            path, kept = mantissas * leaving.mantissas[dependent], spread(1.0)
-            if not is_plain:
-                old, new = load(arcs.exponents, at, True), exponents + leaving.exponents[dependent]
-                power = maximum(old, new)
-                path, kept = scale(path, new - power), scale(kept, old - power)
-                store(arcs.exponents, at, power, True)
+            old, new = load(arcs.exponents, at, True), exponents + leaving.exponents[dependent]
+            power = maximum(old, new)
+            path = scale(mantissas * leaving.mantissas[dependent], new - power)
+            kept = scale(spread(1.0), old - power)
+            store(arcs.exponents, at, power, True)
             if state.has_tangent:
                 rate = rates + leaving.tangents[dependent]
                 store(arcs.tangents, at, load(arcs.tangents, at, True) * kept + path * rate, True)
@@ -199,16 +181,14 @@ def _bypass(state: Elimination, word: int, is_plain: bool) -> None:
 
 
 @compiled
-def _eliminate(state: Elimination, is_plain: bool) -> tuple[float, int]:
+def _eliminate(state: Elimination) -> tuple[float, int]:
     """Log Z, or else -inf and the word whose pivot was 0. The scores must be shifted."""
     words = state.sentence.words
     for word in range(1, words + 1):
         for first in range(0, words + 1, WIDTH):
             at = word * state.sentence.stride + first
             mantissa, power = weigh(load(state.scores, at, True))
-            if is_plain:
-                mantissa = scale(mantissa, power)
-            store(state.arcs.exponents, at, mantissa if is_plain else power, True)
+            store(state.arcs.exponents, at, power, True)
             store(state.arcs.mantissas, at, mantissa, True)
             if state.has_tangent:
                 direction = where(mantissa > 0.0, load(state.direction, at, True), 0.0)
@@ -216,16 +196,16 @@ def _eliminate(state: Elimination, is_plain: bool) -> tuple[float, int]:
                 store(state.arcs.tangents, at, mantissa * direction, True)
     total = 0.0
     for word in range(words, 0, -1):
-        pivot, power = _factor(state, word, is_plain)
+        pivot, power = _factor(state, word)
         if pivot == 0:
             return -inf, word
         total += math.log(pivot) + power * _LOG_2
-        _bypass(state, word, is_plain)
+        _bypass(state, word)
     return total, 0
 
 
 @compiled
-def _trace_paths(state: Elimination, word: int, is_plain: bool) -> None:
+def _trace_paths(state: Elimination, word: int) -> None:
     """Fill ``flows``, and find the derivatives by the word's column.
 
     Each exponent is rounded as in `_bypass`, so the shares of a sum add up to 1 at any scale.
@@ -238,8 +218,7 @@ def _trace_paths(state: Elimination, word: int, is_plain: bool) -> None:
         rates, flows, tangents = load(entering.tangents, first, True), spread(0.0), spread(0.0)
         for dependent in range(1, word):
             at, own, path = dependent * stride + first, dependent * WIDTH, mantissas * leaving.mantissas[dependent]
-            if not is_plain:
-                path = scale(path, exponents + leaving.exponents[dependent] - load(arcs.exponents, at, True))
+            path = scale(path, exponents + leaving.exponents[dependent] - load(arcs.exponents, at, True))
             flow = path * load(arcs.mantissas, at, True)
             flows = flows + flow
             if has_tangent:
@@ -260,12 +239,12 @@ def _trace_paths(state: Elimination, word: int, is_plain: bool) -> None:
 
 
 @compiled
-def _restore(state: Elimination, word: int, is_plain: bool) -> None:
+def _restore(state: Elimination, word: int) -> None:
     """Find the derivatives by the word's row and column, from those among the words before it."""
     arcs, entering, stride = state.arcs, state.entering, state.sentence.stride
     by_head, head_tangents = state.flows[:2]
-    _factor(state, word, is_plain)
-    _trace_paths(state, word, is_plain)
+    _factor(state, word)
+    _trace_paths(state, word)
     children, tangents = spread(0.0), spread(0.0)
     for first in range(0, word, WIDTH):
         children, tangents = children + load(by_head, first, True), tangents + load(head_tangents, first, True)
@@ -286,15 +265,13 @@ def _restore(state: Elimination, word: int, is_plain: bool) -> None:
 
 
 @compiled
-def _collect(state: Elimination, word: int, is_plain: bool) -> float:
+def _collect(state: Elimination, word: int) -> float:
     """Replace a word's scores with its marginals and its direction with their tangent; return its expected score."""
     arcs, row, sums, expected = state.arcs, word * state.sentence.stride, spread(0.0), spread(0.0)
     for at in range(row, row + state.sentence.words + 1, WIDTH):
         scores = load(state.scores, at, True)
-        share = load(arcs.exponents, at, True)
-        if not is_plain:
-            mantissa, power = weigh(scores)
-            share = scale(mantissa, power - share)
+        mantissa, power = weigh(scores)
+        share = scale(mantissa, power - load(arcs.exponents, at, True))
         marginal = share * load(arcs.mantissas, at, True)
         sums, expected = sums + marginal, expected + marginal * maximum(scores, LOWEST_SCORE)
         store(state.scores, at, marginal, True)
@@ -322,27 +299,23 @@ def _trade_places(state: Elimination, word: int) -> None:
 def solve(state: Elimination, wants_marginals: bool) -> tuple[float, float]:
     """Log Z and the entropy. If there is a tree, the scores become the marginals, and the direction their tangent."""
     sentence, offset, entropy = state.sentence, 0.0, 0.0
-    lowest = spread(0.0)
     for word in range(1, sentence.words + 1):
         peak, row = peak_of(sentence, state.scores, word), word * sentence.stride
         if peak == -inf:
             return -inf, 0.0
         offset += peak
         for first in range(0, sentence.words + 1, WIDTH):
-            shifted = load(state.scores, row + first, True) - peak
-            store(state.scores, row + first, shifted, True)
-            lowest = minimum(lowest, where(is_head(sentence, word, first), shifted, 0.0))
-    is_plain = fold_min(lowest) > -_PLAIN_RANGE
-    total, unreached = _eliminate(state, is_plain)
+            store(state.scores, row + first, load(state.scores, row + first, True) - peak, True)
+    total, unreached = _eliminate(state)
     if unreached and state.single_root:  # only the root leads to that word, so it must wait for the last pivot
         _trade_places(state, unreached)
-        total, _ = _eliminate(state, is_plain)
+        total, _ = _eliminate(state)
     if wants_marginals and total > -inf:
         for word in range(1, sentence.words + 1):
-            _restore(state, word, is_plain)
+            _restore(state, word)
         entropy = total
         for word in range(1, sentence.words + 1):
-            entropy -= _collect(state, word, is_plain)
+            entropy -= _collect(state, word)
         if unreached:
             _trade_places(state, unreached)
     return offset + total if total > -inf else total, max(entropy, 0.0)
@@ -365,17 +338,26 @@ def sum_trees(
     tangents: int,
 ) -> None:
     sentence = sentence_at(number, lengths, size, stride, is_double)
-    state = elimination_in(sentence, room, single_root != 0, direction != 0)
-    if direction:
-        read(sentence, direction, state.direction)
     wants_marginals = entropies != 0 or marginals != 0 or tangents != 0
-    total, entropy = solve(state, wants_marginals) if read(sentence, arcs, state.scores) else (nan, nan)
+    usual = plain.plain_in(sentence, room, single_root != 0, direction != 0)
+    if plain.weigh_arcs(usual, arcs, direction):
+        total = entropy = plain.eliminate(usual)
+        for word in range(1, sentence.words + 1):
+            total += usual.peaks[word]
+        if wants_marginals:
+            plain.reverse(usual)
+            entropy = max(entropy - plain.collect(usual, arcs if entropies else 0, marginals, tangents), 0.0)
+    else:
+        state = elimination_in(sentence, room, single_root != 0, direction != 0)
+        if direction:
+            read(sentence, direction, state.direction)
+        total, entropy = solve(state, wants_marginals) if read(sentence, arcs, state.scores) else (nan, nan)
+        for table, tensor in ((state.scores, marginals), (state.direction, tangents)):
+            if tensor and not total > -inf:
+                for at in range(size * stride):
+                    table[at] = 0 if total == -inf or at // stride == at % stride else nan
+            if tensor:
+                write(sentence, table, tensor)
     pointer(totals, float64)[number] = total
     if entropies:
         pointer(entropies, float64)[number] = entropy
-    for table, tensor in ((state.scores, marginals), (state.direction, tangents)):
-        if tensor and not total > -inf:
-            for at in range(size * stride):
-                table[at] = 0 if total == -inf or at // stride == at % stride else nan
-        if tensor:
-            write(sentence, table, tensor)

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from numba import int64, uint64
 
 from structnlp.chart.backends.lanes import WIDTH, load, pointer, scale, store
+from structnlp.structures.spanning.cpu import plain
 from structnlp.structures.spanning.cpu.matrix_tree import Elimination, elimination_in, solve, weigh
 from structnlp.structures.spanning.cpu.matrix_tree import rows_needed as rows_to_eliminate
 from structnlp.structures.spanning.cpu.tables import Sentence, compiled, floats, integers, peak_of, read, sentence_at
@@ -96,6 +97,25 @@ def _find_steps(sentence: Sentence, scores: Any, steps: Any) -> None:
             mantissa, power = weigh(load(scores, at, True) - peak)
             store(steps, at, scale(mantissa, power), True)
         _accumulate(steps, row, 1, steps, row, sentence.words)
+
+
+@compiled
+def _weigh_roots(sentence: Sentence, room: int, arcs: int, chances: Any) -> bool:
+    """Add up each word's chance of being the single root. False if there is no tree."""
+    usual = plain.plain_in(sentence, room, True, False)
+    if plain.weigh_arcs(usual, arcs, int64(0)):
+        plain.eliminate(usual)
+        plain.reverse(usual)
+        for word in range(sentence.words + 1):
+            chances[word] = usual.weights.values[word] * usual.leaving.values[word]
+        _accumulate(chances, 0, 1, chances, 0, sentence.words)
+        return True
+    state = elimination_in(sentence, room, True, False)
+    read(sentence, arcs, state.scores)
+    is_possible = solve(state, True)[0] > -inf
+    state.scores[0] = 0
+    _accumulate(state.scores, 0, sentence.stride, chances, 0, sentence.words)
+    return is_possible
 
 
 @compiled
@@ -182,9 +202,7 @@ def sample_trees(
     state = elimination_in(sentence, room, False, False)
     is_possible = words > 0 and read(sentence, arcs, state.scores)
     if is_possible and has_one_root:
-        is_possible = solve(elimination_in(sentence, room, True, False), True)[0] > -inf
-        state.scores[0] = 0
-        _accumulate(state.scores, 0, stride, walk.root_chances, 0, words)
+        is_possible = _weigh_roots(sentence, room, arcs, walk.root_chances)
     seed, is_stale = _mix(uint64(pointer(seeds, int64)[sentence.number])), True
     for number in range(job % stripes, count, stripes):
         tree = pointer(heads + 8 * (sentence.number * count + number) * size, int64)

@@ -11,6 +11,7 @@ from numba import float32, float64, int32, int64, njit
 
 from structnlp.chart.backends.lanes import (
     WIDTH,
+    cast,
     count_from,
     fold_max,
     load,
@@ -23,6 +24,7 @@ from structnlp.chart.backends.lanes import (
 # Only compiled code calls these functions, and leaving out their wrappers shortens the first run.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 compiled = njit(**_OPTIONS)
+inlined = njit(**_OPTIONS, forceinline=True)
 
 
 class Sentence(NamedTuple):
@@ -54,6 +56,22 @@ def floats(sentence: Sentence, room: int, row: int) -> Any:
 @compiled
 def integers(sentence: Sentence, room: int, row: int) -> Any:
     return pointer(room + 8 * row * sentence.stride, int64)
+
+
+@inlined
+def load_wide(tensor: int, at: int, mask: Any, is_double: int) -> Any:
+    """A float64 vector from a tensor of either type."""
+    if is_double:
+        return load(pointer(tensor, float64), at, mask)
+    return cast(load(pointer(tensor, float32), at, mask), float64)
+
+
+@inlined
+def store_wide(tensor: int, at: int, values: Any, mask: Any, is_double: int) -> None:
+    if is_double:
+        store(pointer(tensor, float64), at, values, mask)
+    else:
+        store(pointer(tensor, float32), at, cast(values, float32), mask)
 
 
 @compiled
