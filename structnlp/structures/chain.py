@@ -74,7 +74,7 @@ class LinearChain(LabelSequence):
         batch, words, tags = emissions.shape
         check_scores("transitions", transitions, [tags, tags], [batch, max(words - 1, 0), tags, tags])
         scores = {"emissions": emissions, "transitions": transitions}
-        for name, edge in zip(_EDGES, (start, end), strict=True):
+        for name, edge in (("start", start), ("end", end)):
             if edge is not None:
                 check_scores(name, edge, [tags], [batch, tags])
                 scores[name] = edge

@@ -17,6 +17,7 @@ from structnlp.structures.structure import Lengths, Structure
 from structnlp.structures.validation import check_scores, checked
 
 _SECOND_ORDER = ("siblings", "grandparents")
+_ARCS, _LABELLED_ARCS = ("B", "N + 1", "N + 1"), ("B", "N + 1", "N + 1", "L")
 
 
 class _HeadedTree(Structure):
@@ -25,14 +26,16 @@ class _HeadedTree(Structure):
     projective = single_root = True
 
     def __init__(self, recurrence: Recurrence, scores: Mapping[str, Tensor], lengths: Lengths, **options: Any) -> None:
-        self.labelled, words = scores["arcs"].dim() == 4, scores["arcs"].shape[1] - 1
+        shape = scores["arcs"].shape
+        self.labelled, words = len(shape) == 4, shape[1] - 1
         super().__init__(recurrence, scores, lengths, words, [words, 2] if self.labelled else [words], **options)
 
     @staticmethod
-    def _check_arcs(arcs: Tensor, *labels: list[str]) -> None:
-        check_scores("arcs", arcs, *[["B", "N + 1", "N + 1", *last] for last in labels])
-        if arcs.shape[1] != arcs.shape[2] or arcs.shape[1] == 0:
-            raise ValueError(f"arcs has shape {list(arcs.shape)}, expected N + 1 heads by N + 1 dependents")
+    def _check_arcs(arcs: Tensor, *shapes: tuple[str, ...]) -> None:
+        check_scores("arcs", arcs, *shapes)
+        shape = arcs.shape
+        if shape[1] != shape[2] or shape[1] == 0:
+            raise ValueError(f"arcs has shape {list(shape)}, expected N + 1 heads by N + 1 dependents")
 
     @property
     def options(self) -> dict[str, Any]:
@@ -136,11 +139,11 @@ class DependencyTree(_HeadedTree):
         backend: str | None = None,
         validate_args: bool | None = None,
     ) -> None:
-        self._check_arcs(arcs, [], ["L"])
+        self._check_arcs(arcs, _ARCS, _LABELLED_ARCS)
         self.projective, self.single_root, scores = projective, single_root, {"arcs": arcs}
         if not projective:
             self._algorithms = SpanningInference
-        for name, triples in zip(_SECOND_ORDER, (siblings, grandparents), strict=True):
+        for name, triples in (("siblings", siblings), ("grandparents", grandparents)):
             if triples is not None:
                 check_scores(name, triples, [*arcs.shape[:3], arcs.shape[1]])
                 scores[name] = triples
@@ -200,7 +203,7 @@ class ValenceTree(_HeadedTree):
         backend: str | None = None,
         validate_args: bool | None = None,
     ) -> None:
-        self._check_arcs(arcs, [])
+        self._check_arcs(arcs, _ARCS)
         check_scores("decisions", decisions, [arcs.shape[0], arcs.shape[1] - 1, 2, 2, 2])
         super().__init__(
             valence, {"arcs": arcs, "decisions": decisions}, lengths, backend=backend, validate_args=validate_args

@@ -43,17 +43,17 @@ class Scored(Distribution):
         self._main = next(iter(scores))
         first = scores[self._main]
         for name, each in scores.items():  # a kernel takes only their addresses
-            check_floats(name, each, first)
+            check_floats(name, each, None if name == self._main else first)
         self._batch_shape, self._event_shape = first.shape[:1], torch.Size(event_shape)
         # Not torch's global default, which the first torch.compile in a process switches off.
         self._validate_args = validate_args is None or validate_args
         self.device = first.device
         self.backend = choose_backend(backend, self.device)
-        given = {"lengths": (lengths, words), **(other_lengths or {})}
-        self._longest = [longest for _, longest in given.values()]
-        self._lengths = [
-            as_lengths(name, each, first, longest, self._validate_args) for name, (each, longest) in given.items()
-        ]
+        self._longest, self._lengths = [words], [as_lengths("lengths", lengths, first, words, self._validate_args)]
+        if other_lengths:
+            for name, (given, longest) in other_lengths.items():
+                self._longest.append(longest)
+                self._lengths.append(as_lengths(name, given, first, longest, self._validate_args))
 
     def from_choices(self, choices: Tensor) -> Tensor:
         """Structures from choices ``[..., B, *keys, other axes]``: for each key, the part's other indices or -1."""

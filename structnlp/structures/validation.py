@@ -9,13 +9,15 @@ from torch import Tensor
 
 IGNORED_LABEL = -100
 _COUNTS = ("C", "K", "L", "S", "T")  # axes that cannot be empty
+_SMALL_BATCH = 128
 
 
 def check_scores(name: str, scores: Tensor, *shapes: Sequence[int | str], like: Tensor | None = None) -> None:
     """``scores`` must have one of the shapes, in which a string stands for any size."""
     check_floats(name, scores, like)
-    check_shape(name, scores, *shapes)
-    if 0 not in scores.shape:
+    actual = scores.shape
+    _check_sizes(name, actual, shapes)
+    if 0 not in actual:
         return
     for shape in [shape for shape in shapes if len(shape) == scores.dim()]:
         sizes = [
@@ -36,12 +38,17 @@ def check_floats(name: str, scores: Tensor, like: Tensor | None) -> None:
 
 
 def check_shape(name: str, tensor: Tensor, *shapes: Sequence[int | str]) -> None:
-    actual = tensor.shape
-    for shape in shapes:
-        if len(shape) == len(actual) and all(
-            [isinstance(a, str) or a == b for a, b in zip(shape, actual, strict=True)]
-        ):
-            return
+    _check_sizes(name, tensor.shape, shapes)
+
+
+def _check_sizes(name: str, actual: Sequence[int], shapes: Sequence[Sequence[int | str]]) -> None:
+    for shape in shapes:  # plain loops, as this runs at every call and comprehensions take twice as long
+        if len(shape) == len(actual):
+            for axis, size in enumerate(shape):
+                if not isinstance(size, str) and size != actual[axis]:
+                    break
+            else:
+                return
     expected = " or ".join([_show(shape) for shape in shapes])
     raise ValueError(f"{name} has shape {list(actual)}, expected {expected}")
 
@@ -94,6 +101,14 @@ def checked(values: Tensor, is_wrong: Tensor, name: str, expected: str, limit: i
     return values
 
 
+def _plainly_within(counts: Tensor, longest: int) -> bool:
+    """For a small batch, Python's `min` and `max` cost less than one tensor operation."""
+    if torch.compiler.is_compiling() or not 0 < counts.shape[0] <= _SMALL_BATCH:
+        return False
+    listed = counts.tolist()
+    return min(listed) >= 0 and max(listed) <= longest
+
+
 def as_lengths(
     name: str, lengths: Tensor | Sequence[int] | None, like: Tensor, longest: int, validate: bool
 ) -> Tensor | None:
@@ -102,6 +117,6 @@ def as_lengths(
         return None
     counts = as_integers(name, lengths)
     check_shape(name, counts, [like.shape[0]])
-    if validate:
+    if validate and not _plainly_within(counts, longest):
         counts = checked(counts, counts.clamp(0, longest) != counts, name, "a number of words from 0 to {}", longest)
     return counts.to(like.device).contiguous()
