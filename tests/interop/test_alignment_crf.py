@@ -1,7 +1,10 @@
-"""Against enumeration, because torch-struct's own alignment runs only with a CUDA extension."""
+"""Against enumeration, and against torch-struct where a CPU version of its CUDA extension is installed."""
+
+import inspect
 
 import pytest
 import torch
+import torch_struct
 from torch.testing import assert_close
 
 from structnlp.interop.torch_struct import AlignmentCRF
@@ -44,3 +47,41 @@ def test_queries_equal_enumeration(local, max_gap, backend, monkeypatch):
         assert_close(p.argmax[sentence], events[scores.argmax()])
         assert_close(p.topk(3)[:, sentence], events[scores.topk(3).indices])
         assert (p.sample((5,))[:, sentence, None] == events).flatten(2).all(2).any(1).all()
+
+
+@pytest.fixture
+def their_crf(monkeypatch):
+    """flash-semicrf ships the banded matrices of `genbmm`, with products in tensor operations."""
+    genbmm = pytest.importorskip("flash_semicrf._genbmm")
+    monkeypatch.setenv("STRUCTNLP_BACKEND", "torch")
+    semirings = inspect.getmodule(torch_struct.LogSemiring)
+    for module in (inspect.getmodule(torch_struct.Alignment), semirings):
+        monkeypatch.setattr(module, "genbmm", genbmm, raising=False)
+    monkeypatch.setattr(semirings, "has_genbmm", True)
+    torch.manual_seed(0)
+    return torch_struct.AlignmentCRF
+
+
+@pytest.mark.filterwarnings("ignore:.*arg_constraints")
+@pytest.mark.parametrize(("rows", "columns"), [(2, 2), (3, 4), (3, 5)])
+def test_global_alignments_equal_torch_struct(their_crf, rows, columns):
+    potentials = torch.randn(2, rows, columns, 3)
+    ours, theirs = AlignmentCRF(potentials), their_crf(potentials.clone())
+    for query in ("partition", "marginals", "max", "argmax"):
+        assert_close(getattr(ours, query), getattr(theirs, query), msg=query)
+    assert_close(ours.log_prob(ours.argmax), theirs.log_prob(theirs.argmax))
+
+
+@pytest.mark.filterwarnings("ignore:.*arg_constraints")
+def test_the_documented_differences_from_torch_struct(their_crf):
+    potentials = torch.randn(2, 3, 4, 3).abs() * torch.tensor([-1, 1, -1])
+
+    def partitions(potentials, **options):
+        return AlignmentCRF(potentials, **options).partition, their_crf(potentials.clone(), **options).partition
+
+    assert_close(partitions(potentials, local=True)[1], partitions(potentials)[1])
+    ours, theirs = partitions(potentials, lengths=torch.tensor([3, 2]))
+    assert_close(ours[1:], partitions(potentials[1:, :2])[1])
+    assert theirs[1] < -1e4
+    ours, theirs = partitions(potentials, max_gap=1)
+    assert (theirs > ours + 1e-3).all()

@@ -168,3 +168,27 @@ class TestWhereTorchStructIsWrong:
 def test_wrong_arguments_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_an_hmm_ignores_its_padding_and_scores_a_single_word(monkeypatch):
+    monkeypatch.setenv("STRUCTNLP_BACKEND", "torch")
+    torch.manual_seed(0)
+    transition, emission, init = (torch.randn(shape).log_softmax(0) for shape in [(2, 2), (3, 2), (2,)])
+    words = torch.tensor([[0, 2, 1], [1, 2, -1], [2, -100, 7]])
+    hmm, alone = ours.HMM(transition, emission, init, words, [3, 2, 1]), init + emission[2]
+    assert_close(hmm.partition[1:2], theirs.HMM(transition, emission, init, words[1:2, :2]).partition)
+    assert_close(hmm.partition[2], alone.logsumexp(0))
+    assert_close(hmm.max[2], alone.max())
+    assert hmm.log_prob(hmm.argmax)[2] == 0
+    assert hmm.count.tolist() == [8, 4, 2]
+    assert_close(
+        theirs.HMM(transition, emission, init, WORDS, torch.tensor([4, 1])).partition[1].item(),
+        math.log(2),
+        atol=1e-6,
+        rtol=0,
+    )
+
+
+def test_a_grammar_needs_rules_for_each_sentence():
+    with pytest.raises(ValueError, match=r"rules has shape \[2, 5, 5\], expected \[2, S, S \+ T, S \+ T\]"):
+        ours.SentCFG((torch.zeros(2, 4, 3), torch.zeros(2, 5, 5), torch.zeros(2, 2)))

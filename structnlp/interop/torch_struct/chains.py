@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 import torch_struct
 from torch import Tensor
 from torch.nn.functional import pad
@@ -11,7 +12,7 @@ from structnlp.interop.torch_struct.choices import Choices
 from structnlp.interop.torch_struct.distribution import StructDistribution
 from structnlp.structures.chain import LinearChain
 from structnlp.structures.structure import Lengths, Structure
-from structnlp.structures.validation import as_integers, check_scores, check_shape, checked
+from structnlp.structures.validation import as_integers, as_lengths, check_scores, check_shape, checked
 
 
 def _check_edges(edges: Tensor, *axes: str) -> None:
@@ -57,10 +58,24 @@ class HMM(LinearChainCRF):
         check_shape("observations", words, ["B", "N"])
         if words.shape[1] < 2:
             raise ValueError(f"observations has shape {list(words.shape)}, expected at least the 2 words of one edge")
+        counts = as_lengths("lengths", lengths, words, words.shape[1], True)
+        counts = words.new_full(words.shape[:1], words.shape[1]) if counts is None else counts
+        words = torch.where(torch.arange(words.shape[1], device=words.device) < counts[:, None], words, 0)
         words = checked(words, (words < 0) | (words >= symbols), "observations", "a word from 0 to {}", symbols - 1)
         emitted = emission[words]
-        first = pad((init + emitted[:, 0])[:, None, None], (0, 0, 0, 0, 0, words.shape[1] - 2))
+        self._first_word, self._is_one_word = init + emitted[:, 0], counts == 1
+        first = pad(self._first_word[:, None, None], (0, 0, 0, 0, 0, words.shape[1] - 2))
         super().__init__(transition + emitted[:, 1:, :, None] + first, lengths)
+
+    @property
+    def structure(self) -> Structure:
+        """A sentence of one word has no edge to carry that word's scores, so they become its emissions."""
+        alone = torch.where(self._is_one_word[:, None], self._first_word, 0)
+        return super().structure.with_scores(emissions=pad(alone[:, None], (0, 0, 0, self.event_shape[0])))
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        """One word has only the empty event, which is certain."""
+        return torch.where(self._is_one_word, 0, super().log_prob(value))
 
 
 @recurrence

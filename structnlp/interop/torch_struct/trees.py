@@ -94,6 +94,9 @@ class SentCFG(StructDistribution):
         if len(potentials) != 3:
             raise ValueError(f"log_potentials holds {len(potentials)} tensors, expected (terms, rules, roots)")
         terms, rules, roots = potentials
+        check_scores("terms", terms, ["B", "N", "T"])
+        check_scores("rules", rules, [terms.shape[0], "S", "S + T", "S + T"])  # events count them for each sentence
+        check_scores("roots", roots, [terms.shape[0], "S"])
         return PCFG(terms, rules, roots, self.lengths)
 
     def _arrange(self, *parts: Tensor) -> Event:
