@@ -9,7 +9,13 @@ from types import ModuleType
 OURS = "structnlp"
 FLOOR = "floor"
 # Those that are usually fastest come first, so that slow calls of the others can be cut short.
-PEERS = {"synjax": "synjax", "supar": "supar", "pytorch-crf": "torchcrf", "torch-struct": "torch_struct"}
+PEERS = {
+    "synjax": "synjax",
+    "supar": "supar",
+    "pytorch-crf": "torchcrf",
+    "flash-semicrf": "flash_semicrf",
+    "torch-struct": "torch_struct",
+}
 
 
 def load(name: str) -> ModuleType:
