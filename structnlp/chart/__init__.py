@@ -2,7 +2,7 @@
 
 from structnlp.chart.batch import ChartTooLargeError
 from structnlp.chart.indices import Condition, Index, RecurrenceError
-from structnlp.chart.notation import Array, Chart, Weight
+from structnlp.chart.notation import Array, Chart, Entries, Weight
 from structnlp.chart.recurrences import Recurrence, recurrence
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "Chart",
     "ChartTooLargeError",
     "Condition",
+    "Entries",
     "Index",
     "Recurrence",
     "RecurrenceError",

@@ -21,7 +21,7 @@ class ChartTooLargeError(MemoryError, ValueError):
 
 
 class Batch(NamedTuple):
-    """Scores come in the order of the program's inputs; one without a batch axis is shared by all sentences.
+    """Scores and lists come in the order of the program's inputs; one without a batch axis is shared by all sentences.
 
     A length of None means that no sentence is padded.
     """

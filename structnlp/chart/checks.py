@@ -36,27 +36,23 @@ def _check_range(cell: Load, context: Domain) -> None:
             raise RecurrenceError(f"{_show(cell)} may lie outside the table: nothing ensures that {bound} >= 0")
 
 
-def _writer(place: Placed, cell: Load) -> tuple[Domain, list[Index]]:
-    """The condition under which a rule writes ``cell``, and the steps at which it does."""
-    own = (*place.steps, *place.rule.cells)
-    apart = {name: variable(f"{name}'") for name in own}
-    written = declared.target(place.rule)
-    solution, remaining = domains.solve(domains.substitute(written.at, apart), cell.at, [f"{name}'" for name in own])
-    for name in own:
-        if f"{name}'" not in solution:
-            raise RecurrenceError(
-                f"{_show(written)} does not determine the loop variable {name}, so cells would repeat"
-            )
-    values = {name: solution[f"{name}'"] for name in own}
-    return domains.substitute(place.domain, values) + remaining, [values[step] for step in place.steps]
+def _writer(place: Placed, cell: Load, context: Domain) -> tuple[Domain, dict[str, Index]]:
+    """The condition under which a rule writes ``cell``, and those of its loop variables that this determines."""
+    apart = {name: variable(f"{name}'") for name in (*place.steps, *place.rule.cells)}
+    written, domain = (domains.substitute(each, apart) for each in (declared.target(place.rule).at, place.domain))
+    solution, writes = domains.match(written, cell.at, [f"{name}'" for name in apart], domain, context)
+    return writes, {name: solution[f"{name}'"] for name in apart if f"{name}'" in solution}
 
 
 def _check_write(program: Program, position: int, place: Placed) -> None:
     cell, context = declared.target(place.rule), program.facts + place.domain
     _check_range(cell, context)
-    _writer(place, cell)
+    values = _writer(place, cell, context)[1]
+    for name in (*place.steps, *place.rule.cells):
+        if name not in values:
+            raise RecurrenceError(f"{_show(cell)} does not determine the loop variable {name}, so cells would repeat")
     for earlier in program.rules[:position]:
-        if cell.table in earlier.rule.writes and not domains.is_empty(context + _writer(earlier, cell)[0]):
+        if cell.table in earlier.rule.writes and not domains.is_empty(context + _writer(earlier, cell, context)[0]):
             raise RecurrenceError(f"{_show(cell)} may be written twice; add the alternatives up in one rule")
 
 
@@ -65,13 +61,17 @@ def _check_read(program: Program, position: int, cell: Load, context: Domain) ->
     if cell.table.role == "input":
         return
     reader = program.rules[position]
-    unwritten = [context]
+    unwritten, missing = [context], ""
     for other, place in enumerate(program.rules):
         if cell.table not in place.rule.writes:
             continue
-        writes, steps = _writer(place, cell)
+        writes, values = _writer(place, cell, context)
         if domains.is_empty(context + writes):
             continue
+        if unproved := domains.members(writes):
+            missing = f"; it is written at the entries of {unproved[0].of.name}, so read it in a loop over the same row"
+            continue
+        steps = [values[step] for step in place.steps]
         unwritten = [piece for part in unwritten for piece in domains.subtract(part, writes)]
         late, tied = [], context + writes
         for step, theirs, ours in zip(steps, place.sweeps, reader.sweeps, strict=False):
@@ -83,4 +83,6 @@ def _check_read(program: Program, position: int, cell: Load, context: Domain) ->
             raise RecurrenceError(f"{_show(cell)} may be read before it is written")
     if unwritten:
         case = " and ".join(f"{bound} >= 0" for bound in domains.simplify(unwritten[0], context))
-        raise RecurrenceError(f"{_show(cell)} is read but no rule writes it" + (f" when {case}" if case else ""))
+        raise RecurrenceError(
+            f"{_show(cell)} is read but no rule writes it" + (f" when {case}" if case else "") + missing
+        )

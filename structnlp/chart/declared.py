@@ -6,10 +6,10 @@ Every rule has one store, ``cell = plus(term, ...)``, and every term is a reduct
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
-from structnlp.chart import domains
+from structnlp.chart import domains, joins
 from structnlp.chart.domains import Domain
 from structnlp.chart.form import Load, Op, Placed, Program, Reduce, Rule, Table, unused_name
 from structnlp.chart.indices import Index, variable
@@ -59,6 +59,25 @@ class Use:
     domain: Domain
     values: dict[str, Index]
 
+    def by_entry(self, context: Domain) -> tuple[tuple[str, ...], Domain, Use] | None:
+        """If the cell picks rows of lists: their columns' variables, where the use exists, and the rest of it."""
+        names: list[str] = []
+        while found := [
+            name
+            for name in self.over
+            if name not in names and name in joins.determined((name, *self._without([*names, name])), self.domain)
+        ]:
+            names += found
+        over = self._without(names)
+        entries = tuple(member for member in domains.members(self.domain) if set(over).isdisjoint(member.names))
+        if not entries:
+            return None
+        exists = domains.simplify((*domains.project(self.domain, over), *entries), context)
+        return tuple(names), exists, replace(self, over=over, domain=domains.simplify(self.domain, context + exists))
+
+    def _without(self, names: Sequence[str]) -> tuple[str, ...]:
+        return tuple(name for name in self.over if name not in names)
+
 
 def uses(program: Program, cell: Load, context: Domain) -> Iterator[Use]:
     """Invert every read of a table, to find the terms that read ``cell``."""
@@ -70,10 +89,12 @@ def uses(program: Program, cell: Load, context: Domain) -> Iterator[Use]:
 
 
 def dead_ends(program: Program, place: Placed) -> list[Domain]:
-    """Where the cells of a rule are read by no other."""
+    """Where the cells of a rule may be read by no other."""
     context = program.facts + place.domain
     unread = [] if target(place.rule) is RESULT or domains.is_empty(context) else [context]
     for use in uses(program, target(place.rule), context):
+        if domains.members(use.domain):  # the list may have no such entry
+            continue
         is_read = domains.simplify(domains.project(use.domain, use.over), context)
         unread = [piece for part in unread for piece in domains.subtract(part, is_read)]
     return [domains.simplify(piece, program.facts) for piece in unread]
@@ -83,7 +104,8 @@ def _invert(place: Placed, read_in: Reduce, factor: Load, cell: Load, context: D
     # Solving for cells first leaves sums and steps free, whose loads stay contiguous across neighbouring cells.
     own = (*reversed(place.rule.cells), *place.steps, *read_in.over)
     apart = {name: variable(f"{name}'") for name in own}
-    solution, remaining = domains.solve(domains.substitute(factor.at, apart), cell.at, [f"{name}'" for name in own])
+    read, domain = (domains.substitute(each, apart) for each in (factor.at, place.domain + read_in.domain))
+    solution, domain = domains.match(read, cell.at, [f"{name}'" for name in own], domain, context)
     taken = domains.names_in(context)
     free: dict[str, Index] = {}
     over: list[str] = []
@@ -92,7 +114,7 @@ def _invert(place: Placed, read_in: Reduce, factor: Load, cell: Load, context: D
             over.append(unused_name(name, taken | set(over)))
             free[f"{name}'"] = variable(over[-1])
     values = {name: index.substitute(solution).substitute(free) for name, index in apart.items()}
-    domain = domains.substitute(place.domain + read_in.domain, values) + domains.substitute(remaining, free)
+    domain = domains.substitute(domain, free)
     if domains.is_empty(context + domain):
         return None
     return Use(place.rule, read_in, tuple(over), domains.simplify(domain, context), values)

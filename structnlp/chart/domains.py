@@ -1,7 +1,8 @@
 """Sets of integer points given by affine constraints, decided by Fourier-Motzkin elimination.
 
 A domain is a tuple of indices, none of which may be negative. Elimination reasons over the rationals and rounds each
-new constraint, so "empty" and "implies" are always right when they say yes.
+new constraint, so "empty" and "implies" are always right when they say yes. A domain may also hold `Member`
+constraints, which `project` and `is_empty` ignore and `simplify` keeps.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
-from structnlp.chart.indices import Index, variable
+from structnlp.chart.indices import Index, Member, variable
 
 Domain = tuple[Index, ...]
 
@@ -45,7 +46,15 @@ def _eliminate(domain: Domain, name: str) -> Domain:
 
 
 def names_in(indices: Iterable[Index]) -> set[str]:
-    return {name for index in indices for name in index.terms}
+    return {name for index in indices for name in index.names}
+
+
+def members(domain: Domain) -> tuple[Member, ...]:
+    return tuple(constraint for constraint in domain if isinstance(constraint, Member))
+
+
+def affine(domain: Domain) -> Domain:
+    return tuple(constraint for constraint in domain if not isinstance(constraint, Member))
 
 
 def project(domain: Domain, hidden: Iterable[str]) -> Domain:
@@ -78,11 +87,11 @@ def simplify(domain: Domain, given: Domain) -> Domain:
         others = tuple(other for other in kept if other is not constraint)
         if implies(given + others, constraint):
             kept = list(others)
-    return tuple(kept)
+    return (*kept, *(member for member in dict.fromkeys(members(domain)) if member not in given))
 
 
 def subtract(domain: Domain, removed: Domain) -> list[Domain]:
-    """Disjoint domains that together hold the points of ``domain`` outside ``removed``."""
+    """Disjoint domains that together hold the points of ``domain`` outside ``removed``, which is affine."""
     pieces = [(*domain, *removed[:position], -constraint - 1) for position, constraint in enumerate(removed)]
     return [piece for piece in pieces if not is_empty(piece)]
 
@@ -109,6 +118,30 @@ def solve(left: Sequence[Index], right: Sequence[Index], unknowns: Sequence[str]
             equations = [equation.substitute(found) for equation in equations]
             solution = {known: value.substitute(found) for known, value in solution.items()} | found
     return solution, _tightest(side for equation in equations for side in (equation, -equation))
+
+
+def match(
+    left: Sequence[Index], right: Sequence[Index], unknowns: Sequence[str], domain: Domain, context: Domain
+) -> tuple[dict[str, Index], Domain]:
+    """Like `solve`, for unknowns that range over ``domain``, which is returned too, with their values put in.
+
+    A row has one entry, so where ``context`` has an entry in the same row of a list, it tells the columns.
+    """
+    left, right, waiting = list(left), list(right), list(members(domain))
+    while True:
+        solution, remaining = solve(left, right, unknowns)
+        same_rows = (
+            (member, known)
+            for member in waiting
+            for known in members(context)
+            if member.of == known.of
+            if all(implies(context, side) for side in solve(substitute(member.row, solution), known.row, ())[1])
+        )
+        if not (pair := next(same_rows, None)):
+            return solution, substitute((*affine(domain), *waiting), solution) + remaining
+        left += pair[0].columns
+        right += pair[1].columns
+        waiting.remove(pair[0])
 
 
 def constant_range(domain: Domain, name: str) -> tuple[int | None, int | None]:

@@ -16,7 +16,7 @@ from weakref import WeakValueDictionary
 
 from structnlp.chart import domains
 from structnlp.chart.domains import Domain
-from structnlp.chart.indices import Index, variable
+from structnlp.chart.indices import Index, Relation, as_index, variable
 
 Type = Literal["weight", "float32", "float64", "int8", "int32", "int64", "bool"]
 BYTES: dict[str, int] = {"float32": 4, "float64": 8, "int8": 1, "int32": 4, "int64": 8}
@@ -37,6 +37,10 @@ class Table:
     @property
     def is_fixed(self) -> bool:
         return self.role == "input" or self.is_copy
+
+
+def list_table(of: Relation) -> Table:
+    return Table(of.name, (*of.rows, as_index(len(of.columns))), "int64", "input")
 
 
 _EXPRESSIONS: WeakValueDictionary[tuple[Any, ...], Any] = WeakValueDictionary()
@@ -81,6 +85,12 @@ class Expr(metaclass=_Interned):
         if isinstance(self, Load):
             return frozenset([self.table])
         return frozenset().union(*(child.tables for child in self.children))
+
+    @cached_property
+    def listed(self) -> frozenset[str]:
+        """The variables, free or not, that pick entries of lists. No vector can run along them."""
+        own = domains.names_in(domains.members(self.domain)) if isinstance(self, Reduce) else ()
+        return frozenset(own).union(*(child.listed for child in self.children))
 
     def _apply(self, name: str, other: Expr | float) -> Expr:
         return apply(name, self, other)
@@ -188,6 +198,11 @@ class Reduce(Expr):
     def children(self) -> tuple[Expr, ...]:
         return (self.body,)
 
+    @property
+    def dense(self) -> tuple[str, ...]:
+        """The variables along which vectors can run."""
+        return tuple(name for name in self.over if name not in self.listed)
+
 
 @dataclass(frozen=True, eq=False)
 class Argmax(Expr):
@@ -233,6 +248,14 @@ class Rule:
         return found if self.guard is None else [self.guard, *found]
 
     @property
+    def dense(self) -> tuple[str, ...]:
+        """The cell variables along which vectors can run."""
+        listed = domains.names_in(domains.members(self.domain))
+        for value in self.values:
+            listed |= value.listed & value.variables
+        return tuple(name for name in self.cells if name not in listed)
+
+    @property
     def reads(self) -> frozenset[Table]:
         return frozenset().union(*(value.tables for value in self.values))
 
@@ -256,13 +279,14 @@ Statement = Rule | Sweep
 
 @dataclass(frozen=True)
 class Program:
-    """``lengths`` differ between the sentences of a batch, and ``sizes`` do not."""
+    """``lengths`` differ between the sentences of a batch, and ``sizes`` do not. Lists follow the scores as inputs."""
 
     name: str
     lengths: tuple[str, ...]
     sizes: tuple[str, ...]
     inputs: tuple[Table, ...]
     body: tuple[Statement, ...]
+    lists: tuple[Relation, ...] = ()
 
     @property
     def extents(self) -> tuple[str, ...]:

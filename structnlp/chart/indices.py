@@ -1,8 +1,8 @@
-"""Affine indices, and the conditions that comparing them gives."""
+"""Affine indices, the conditions that comparing them gives, and membership of a list."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -28,6 +28,10 @@ class Index:
 
     def __getitem__(self, name: str) -> int:
         return self.terms.get(name, 0)
+
+    @property
+    def names(self) -> Collection[str]:
+        return self.terms
 
     def __hash__(self) -> int:
         return self._hash
@@ -96,6 +100,53 @@ class Index:
         parts.sort(key=lambda part: part[0] < 0)
         text = "".join(f" {'-' if sign < 0 else '+'} {part}" for sign, part in parts)
         return text[3:] if text[1] == "+" else "-" + text[3:]
+
+
+@dataclass(frozen=True)
+class Relation:
+    """A list of integers: each row holds one number for each column, and is empty if any is out of its range."""
+
+    name: str
+    rows: tuple[Index, ...]
+    columns: tuple[Index, ...]
+
+    @property
+    def extents(self) -> tuple[Index, ...]:
+        return self.rows + self.columns
+
+
+class Member(Index):
+    """The constraint that a list has an entry: its row, then its columns.
+
+    It has no terms, so reasoning about affine constraints passes over it, and errs towards more points.
+    """
+
+    __slots__ = ("at", "of")
+    __hash__ = Index.__hash__
+
+    def __init__(self, of: Relation, at: tuple[Index, ...]) -> None:
+        self.of, self.at, self.terms, self.constant, self._hash = of, at, {}, 0, hash((of, at))
+
+    @property
+    def row(self) -> tuple[Index, ...]:
+        return self.at[: len(self.of.rows)]
+
+    @property
+    def columns(self) -> tuple[Index, ...]:
+        return self.at[len(self.of.rows) :]
+
+    @property
+    def names(self) -> Collection[str]:
+        return {name for index in self.at for name in index.terms}
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Member) and (self.of, self.at) == (other.of, other.at)
+
+    def substitute(self, values: Mapping[str, Index]) -> Member:
+        return Member(self.of, tuple(index.substitute(values) for index in self.at))
+
+    def __repr__(self) -> str:
+        return f"{self.of.name}({', '.join(map(str, self.at))})"
 
 
 @dataclass(frozen=True)

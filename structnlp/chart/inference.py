@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 import os
 from collections.abc import Mapping, Sequence
@@ -14,6 +13,7 @@ from torch import Tensor
 from structnlp.chart import operators, reference
 from structnlp.chart.backends import torch_backend
 from structnlp.chart.batch import Batch, widest_float
+from structnlp.chart.copying import shallow_copy
 from structnlp.chart.queries import Query
 from structnlp.chart.recurrences import Recurrence
 
@@ -36,7 +36,7 @@ def choose_backend(asked: str | None, device: torch.device) -> str:
 
 
 class Inference:
-    """``scores`` and ``lengths`` come in the order in which the recurrence declares them, all on one device.
+    """``scores``, ``lengths`` and ``lists`` come in the order in which the recurrence declares them, all on one device.
 
     Nothing is cached, so each answer follows the grad mode in force.
     """
@@ -48,9 +48,11 @@ class Inference:
         lengths: Sequence[Tensor | None],
         batch_size: int,
         backend: str,
+        lists: tuple[Tensor, ...] = (),
     ) -> None:
         self.backend = backend
-        self._call = operators.Call(recurrence.key, self.engine(backend), tuple(scores), tuple(lengths), batch_size)
+        engine = self.engine(backend)
+        self._call = operators.Call(recurrence.key, engine, tuple(scores), tuple(lengths), batch_size, lists)
         self._given = list(scores.values())
         self.dtype = torch.float64 if any([each.dtype == torch.float64 for each in self._given]) else torch.float32
 
@@ -64,7 +66,7 @@ class Inference:
 
     @property
     def _batch(self) -> Batch:
-        return Batch(self._call.size, self._scores, self._call.lengths)
+        return Batch(self._call.size, [*self._scores, *self._call.lists], self._call.lengths)
 
     def log_partition(self, dtype: torch.dtype) -> Tensor:
         """It is found in float64, so a wider ``dtype`` than the scores' keeps more of its digits."""
@@ -85,7 +87,7 @@ class Inference:
 
     def entropy_from_marginals(self) -> Tensor:
         """``log Z - E[score]``, in float64 because the two may be large and close."""
-        wide = copy.copy(self)
+        wide = shallow_copy(self)
         wide.dtype = widest_float(self._given[0].device)
         log_z, expected = wide.log_partition(wide.dtype), wide.marginals(self._call.names)
         entropy = log_z - sum([expected_sum(*each) for each in zip(expected, self._given, strict=True)])
@@ -115,7 +117,7 @@ class Inference:
         torch_backend.require_room(self._call.recurrence, self._batch, semiring.size())
         pairs = zip(self._scores, (other or self)._scores, strict=True)
         weights = [semiring.convert(torch.broadcast_tensors(*pair) if other else pair[0]) for pair in pairs]
-        batch = self._batch._replace(scores=self._amend(weights, semiring))
+        batch = self._batch._replace(scores=[*self._amend(weights, semiring), *self._call.lists])
         return semiring.unconvert(torch_backend.reduce(self._call.recurrence, batch, semiring))
 
     def _amend(self, weights: list[Tensor], semiring: Any) -> list[Tensor]:

@@ -14,14 +14,23 @@ from __future__ import annotations
 import keyword
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from structnlp.chart import checks, declared, domains
+from structnlp.chart import checks, declared, domains, joins
 from structnlp.chart.domains import Domain
-from structnlp.chart.form import Load, Program, Statement, Sweep, Table, unused_name
-from structnlp.chart.indices import Condition, DeclaredIndex, Index, RecurrenceError, as_index, variable
+from structnlp.chart.form import Load, Program, Statement, Sweep, Table, list_table, unused_name
+from structnlp.chart.indices import (
+    Condition,
+    DeclaredIndex,
+    Index,
+    Member,
+    RecurrenceError,
+    Relation,
+    as_index,
+    variable,
+)
 
 Layout = Callable[..., Sequence[Index]]
 
@@ -99,6 +108,37 @@ class Array:
         self._chart._record(self._cell(at), _weight(value), f"{caller.f_code.co_filename}:{caller.f_lineno}")
 
 
+class Entries:
+    """A list, whose entries are the numbers of a row followed by its columns."""
+
+    def __init__(self, chart: Chart, relation: Relation) -> None:
+        self._chart, self._relation = chart, relation
+
+    def each(self, *at: str | Index | int) -> Iterator[Any]:
+        """Like `Chart.each`, over the entries that have the given indices. A name stands for any, and is yielded."""
+        self._count(at)
+        with ExitStack() as stack:
+            entry, named = [], []
+            for index, extent in zip(at, self._relation.extents, strict=True):
+                if isinstance(index, str):
+                    block, index = self._chart._loop(index, extent, None)
+                    stack.enter_context(self._chart._inside(block))
+                    named.append(index)
+                entry.append(index)
+            with self._chart.when(self.has(*entry)):
+                yield named[0] if len(named) == 1 else tuple(named)
+
+    def has(self, *at: Index | int) -> Condition:
+        """The condition that this is an entry."""
+        self._count(at)
+        entry = tuple(map(as_index, at))
+        return Condition((*domains.within(entry, self._relation.extents), Member(self._relation, entry)))
+
+    def _count(self, at: Sequence[Any]) -> None:
+        if len(at) != len(self._relation.extents):
+            raise RecurrenceError(f"{self._relation.name} takes {len(self._relation.extents)} indices, got {len(at)}")
+
+
 @dataclass
 class _Block:
     """An open loop or condition. ``body`` collects the statements of a sweep."""
@@ -118,6 +158,7 @@ class Chart:
         self._lengths: list[str] = []
         self._sizes: list[str] = []
         self._inputs: list[Table] = []
+        self._lists: list[Relation] = []
         self._names = {"result", "total", "entropy", "seed", "draw", "draws", "other_draw"}  # used by transforms
         self._open = [_Block(None, (), [])]
         self._origins: list[str] = []
@@ -141,6 +182,16 @@ class Chart:
         axes = range(len(shape)) if key is None else [key] if isinstance(key, int) else sorted(key)
         self._inputs.append(Table(self._claim(name), self._shape(shape), "weight", "input", tuple(axes)))
         return Array(self, self._inputs[-1])
+
+    def entries(self, name: str, *rows: Index | int, columns: Sequence[Index | int]) -> Entries:
+        """An input of integers shaped ``[*rows, len(columns)]``: a list of rules or candidates to loop over.
+
+        ``columns`` gives the range of each column. A row with a number outside its range, such as -1, is empty.
+        """
+        if not rows or not columns:
+            raise RecurrenceError(f"the list {name} needs at least one axis of rows and one column")
+        self._lists.append(Relation(self._claim(name), self._shape(rows), self._shape(columns)))
+        return Entries(self, self._lists[-1])
 
     def table(self, name: str, *shape: Index | int, layout: Layout | None = None) -> Array:
         """A table of the chart. ``layout`` maps indices to their place in an array of this shape."""
@@ -245,19 +296,20 @@ class Chart:
                 declared.term(term.over, domains.simplify(term.domain, domain) if not term.over else term.domain, loads)
             )
         rule = declared.define(cells, domain, cell, terms)
-        if stray := (cell.variables | rule.values[0].variables) - visible:
+        if stray := (cell.variables | rule.values[0].variables | domains.names_in(domain)) - visible:
             raise RecurrenceError(f"{origin}: the index {min(stray)} is used outside its loop")
         self._body().append(rule)
         self._origins.append(origin)
 
     def _nested(self, parent: Load, value: Weight, cells: tuple[str, ...], domain: Domain, origin: str) -> Load:
-        """Give a sum that is a factor its own table, indexed by the loops around it."""
+        """Give a sum that is a factor its own table, indexed by the loops around it but for lists' columns."""
         sweeps = [block for block in self._open if block.name and block.body is not None]
         loops = (*(str(block.name) for block in sweeps), *cells)
         around = (*(bound for block in sweeps for bound in block.domain), *domain)
-        shape = tuple(self._extent(name, loops, around, origin) for name in loops)
+        axes = [name for name in loops if name not in joins.determined(loops, around)]
+        shape = tuple(self._extent(name, loops, around, origin) for name in axes)
         name = self._claim(unused_name(f"{parent.table.name}_sum", self._names))
-        cell = Load(Table(name, shape, "weight", used_in_place=True), tuple(map(variable, loops)))
+        cell = Load(Table(name, shape, "weight", used_in_place=True), tuple(map(variable, axes)))
         self._define(cell, value, cells, domain, origin)
         return cell
 
@@ -276,10 +328,9 @@ class Chart:
             raise RecurrenceError(f"{origin}: a recurrence needs a chart.length")
         self._record(declared.RESULT, _weight(result), origin)
         self._define(declared.RESULT, self.one, (), (-self._total_length(),), origin)
-        program = Program(name, tuple(self._lengths), tuple(self._sizes), tuple(self._inputs), tuple(self._body()))
-        given = {
-            name for table in self._inputs for extent in table.shape if len(extent.terms) == 1 for name in extent.terms
-        }
+        inputs, body = (*self._inputs, *map(list_table, self._lists)), tuple(self._body())
+        program = Program(name, tuple(self._lengths), tuple(self._sizes), inputs, body, tuple(self._lists))
+        given = {name for table in inputs for extent in table.shape if len(extent.terms) == 1 for name in extent.terms}
         if unknown := {*self._lengths, *self._sizes} - given:
             raise RecurrenceError(f"{origin}: no axis of the scores tells the value of {min(unknown)}")
         checks.check(program, self._origins)

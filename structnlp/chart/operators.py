@@ -29,6 +29,7 @@ class Call(NamedTuple):
     names: tuple[str, ...]
     lengths: tuple[Tensor | None, ...]
     size: int
+    lists: tuple[Tensor, ...] = ()
 
 
 @cache
@@ -84,6 +85,8 @@ def run(
     draws: int = 0,
 ) -> list[Tensor]:
     """The outputs of a `Query`, with no gradients."""
+    if call.lists:  # they follow the scores, ahead of any directions or seeds
+        scores = [*scores[: len(call.names)], *call.lists, *scores[len(call.names) :]]
     if torch.compiler.is_compiling():
         query = "|".join([call.recurrence, kind, " ".join(wanted), " ".join(along)])
         return torch.ops.structnlp.chart(
@@ -119,7 +122,8 @@ class _Scalar(torch.autograd.Function):
         outputs = run(call, kind, scores, moving)
         ctx.call, ctx.kind, ctx.moving, ctx.found = call, kind, moving, outputs[-len(moving) :]
         ctx.save_for_backward(*scores)
-        return outputs[-len(moving) - 1].to(dtype)
+        # While it compiles, torch 2.11 gives no gradient to a result that is one of the outputs itself.
+        return outputs[-len(moving) - 1].to(dtype, copy=True)
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> Any:

@@ -24,8 +24,13 @@ class Recurrence:
 
     @property
     def inputs(self) -> dict[str, tuple[int, tuple[int, ...]]]:
-        """For each input, its number of axes without the batch's, and its key."""
+        """For each input of scores, its number of axes without the batch's, and its key."""
         return {name: (rank, key) for name, rank, key in _inputs(self.key)}
+
+    @property
+    def lists(self) -> dict[str, int]:
+        """For each list, its number of axes without the batch's."""
+        return {name: rank for name, rank in _lists(self.key)}
 
     @property
     def program(self) -> Program:
@@ -48,11 +53,16 @@ def recurrence(declare: Callable[..., Weight]) -> Recurrence:
 
 
 def _inputs(key: str) -> tuple[tuple[str, int, tuple[int, ...]], ...]:
-    return tuple((table.name, len(table.shape), table.key) for table in program_of(key).inputs)
+    scores = (table for table in program_of(key).inputs if table.type == "weight")
+    return tuple((table.name, len(table.shape), table.key) for table in scores)
+
+
+def _lists(key: str) -> tuple[tuple[str, int], ...]:
+    return tuple((each.name, len(each.rows) + 1) for each in program_of(key).lists)
 
 
 # All that torch.compiler.assume_constant_result does, without its second of imports.
-_inputs._dynamo_marked_constant = True  # type: ignore[attr-defined]
+_inputs._dynamo_marked_constant = _lists._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 @cache

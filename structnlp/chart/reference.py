@@ -79,8 +79,9 @@ class _Best(_Log):
 
 
 def _totals(recurrence: str, batch: Batch, semiring: _Log) -> Tensor:
-    scores = [each.to(widest_float(each.device)) for each in batch.scores]
-    totals = reduce(recurrence, batch._replace(scores=[semiring.convert(each) for each in scores]), semiring)
+    scores = [each.to(widest_float(each.device)) for each in batch.scores if each.is_floating_point()]
+    inputs = [*map(semiring.convert, scores), *batch.scores[len(scores) :]]
+    totals = reduce(recurrence, batch._replace(scores=inputs), semiring)
     # Nothing flows from a total of zero, and scores that no rule read still get a gradient.
     return totals.masked_fill(totals == -math.inf, -math.inf) + _nothing(scores)
 

@@ -11,6 +11,7 @@ from functools import reduce
 
 import numpy
 
+from structnlp.chart import joins
 from structnlp.chart.domains import Domain
 from structnlp.chart.form import Argmax, Const, Expr, Reduce, Type, apply, reduction, where
 
@@ -81,7 +82,10 @@ class Max(Semiring):
         fields: Fields = {}
         for number, alternative in enumerate(alternatives):
             best = Reduce("max", alternative.over, alternative.domain, alternative.weight["level"])
-            fields |= {self.choice(number, name): Argmax(best, name) for name in alternative.over}
+            fields |= {
+                self.choice(number, name): Argmax(best, name)
+                for name in self.chosen(alternative.over, alternative.domain)
+            }
             if number:
                 wins = best > fields["level"]
                 fields["term"] = where(wins, number, fields.get("term", Const(0, "int32")))
@@ -92,6 +96,11 @@ class Max(Semiring):
 
     def total(self, weight: Fields) -> Expr:
         return where(weight["level"] < math.inf, weight["level"], math.nan)
+
+    @staticmethod
+    def chosen(over: tuple[str, ...], domain: Domain) -> list[str]:
+        """The variables of a term whose best values are noted. A list's columns can be looked up again."""
+        return [name for name in over if name not in joins.determined(over, domain)]
 
     @staticmethod
     def choice(term: int, name: str) -> str:

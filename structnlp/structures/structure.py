@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import importlib
+
 from structnlp.structures.decoding import Decoding
 from structnlp.structures.scored import Lengths
 from structnlp.structures.sums import Sums
@@ -39,6 +41,11 @@ class Structure(Sums, Decoding):
             raise ValueError(f"query is {query!r}, expected one of {', '.join(_KINDS)}")
         source, name = self._identified if query in ("argmax", "sample", "topk") else (self, self._main)
         return source._inference.source(_KINDS[query], () if query in ("log_partition", "max", "entropy") else (name,))
+
+    def _repr_html_(self) -> str:
+        """What a notebook displays. `structnlp.show` also takes words and labels."""
+        # Looked up by name, because drawing stands above the structures and only a notebook comes this way.
+        return importlib.import_module("structnlp.display.pictures").preview(self)
 
     def __repr__(self) -> str:
         shapes = ", ".join(f"{name}={list(scores.shape)}" for name, scores in self.scores.items())

@@ -120,8 +120,13 @@ class Case:
         """All arguments but the scores."""
         given = {"lengths": torch.tensor(self.lengths, dtype=torch.int64)}
         for name, example in self._template.items():
-            values = torch.tensor([own[name] for own in self.details], dtype=torch.int64)
-            given[name] = values.view(len(self.lengths), *torch.tensor(example).shape)
+            if (row := self.subject.enumerator.per_word.get(name)) is None:
+                values = torch.tensor([own[name] for own in self.details], dtype=torch.int64)
+                given[name] = values.view(len(self.lengths), *torch.tensor(example).shape)
+                continue
+            given[name] = torch.full((len(self.lengths), self.words, *row), -1)
+            for padded, length, own in zip(given[name], self.lengths, self.details, strict=True):
+                padded[:length] = torch.tensor(own[name]).view(length, *row)
         on_device = {name: each.to(self.subject.device) for name, each in given.items()}
         return {**on_device, **self.subject.enumerator.options, "backend": self.subject.backend}
 

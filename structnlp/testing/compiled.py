@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 from unittest import mock
 
@@ -24,19 +25,20 @@ from structnlp.testing.refusals import raises
 def back_ends_used() -> Iterator[set[str]]:
     """Collects the back ends that run in this block. Engines are modules named ``<back end>_*``."""
     used: set[str] = set()
-    find_engine, interpreter = operators.engine_module, torch_backend.Interpreter
+    find_engine = operators.engine_module
 
     def noting_engine(name: str) -> Any:
         used.add(name.rpartition(".")[2].partition("_")[0])
         return find_engine(name)
 
-    def noting_interpreter(*arguments: Any) -> Any:
+    def noting_interpreter(interpreter: type, *arguments: Any) -> Any:
         used.add("torch")
         return interpreter(*arguments)
 
     with (
         mock.patch.object(operators, "engine_module", noting_engine),
-        mock.patch.object(torch_backend, "Interpreter", noting_interpreter),
+        mock.patch.object(torch_backend, "Interpreter", partial(noting_interpreter, torch_backend.Interpreter)),
+        mock.patch.object(torch_backend, "ListInterpreter", partial(noting_interpreter, torch_backend.ListInterpreter)),
     ):
         yield used
 

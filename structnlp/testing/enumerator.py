@@ -21,12 +21,14 @@ class Enumerator(ABC):
         options: arguments that are the same for every batch.
         shared: for scores that lack leading axes of their marginals, how many; 1 if they lack only the batch's.
         omitted: parts that have marginals although no scores are passed for them.
+        per_word: for details that are a list with a row for each word, the shape of a row. They are padded with -1.
     """
 
     words: int = 4
     options: Mapping[str, Any] = {}
     shared: Mapping[str, int] = {}
     omitted: Sequence[str] = ()
+    per_word: Mapping[str, Sequence[int]] = {}
 
     @abstractmethod
     def shapes(self, words: int) -> Mapping[str, Sequence[int]]:

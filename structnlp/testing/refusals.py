@@ -86,9 +86,10 @@ def too_large(subject: Subject) -> None:
         if entries[0] >= _TOO_MANY_ENTRIES or max(entries) >= _LARGEST_VIEW:
             break
         words *= 2
-    case = subject.case([1], words)
     zero = torch.zeros((), dtype=subject.dtype, device=subject.device)
-    distribution = case.build({name: zero.expand(shape) for name, shape in case.argument_shapes.items()}, lengths=None)
+    scores = {name: zero.expand(shape) for name, shape in subject.case([1], words).argument_shapes.items()}
+    rows = {name: zero.long().expand(1, words, *row) for name, row in subject.enumerator.per_word.items()}
+    distribution = subject.case([1], 1).build(scores, lengths=None, validate_args=not rows, **rows)
     for query in ("marginals", "argmax"):
         with raises("GiB", ChartTooLargeError):
             getattr(distribution, query)

@@ -96,6 +96,45 @@ class Dependencies(Enumerator):
                 yield rows, [("arcs", h, d, label) for d, (h, label) in enumerate(rows, 1)] + triples
 
 
+class PrunedDependencies(Enumerator):
+    def __init__(self, second_order=(), single_root=True, slots=4, words=5):
+        self.second_order, self.slots, self.words = second_order, slots, words
+        self.options, self.per_word = {"single_root": single_root}, {"candidates": (slots,)}
+
+    def shapes(self, words):
+        last = {"siblings": words + 1, "grandparents": self.slots}
+        return {"arcs": (words, self.slots), **{name: (words, self.slots, last[name]) for name in self.second_order}}
+
+    def details(self, length, random):
+        """One tree is certain. Empty slots fall anywhere, and a word may list itself."""
+        top, rows = random.randint(1, max(length, 1)), []
+        for word in range(1, length + 1):
+            certain = 0 if word == top else word + (1 if word < top else -1)
+            others = [head for head in range(length + 1) if head != certain] + [-1] * max(self.slots - length - 1, 1)
+            rows.append(random.sample([certain, *random.sample(others, self.slots - 1)], self.slots))
+        return {"candidates": rows}
+
+    def structures(self, length, candidates):
+        for heads, parts in Dependencies(second_order=self.second_order, **self.options).structures(length):
+            if all(head in own for head, own in zip(heads, candidates, strict=True)):
+                slot = [0, *(own.index(head) for head, own in zip(heads, candidates, strict=True))]
+                listed = []
+                for name, *_, middle, d in parts:  # the middle is the previous sibling, or the head
+                    last = {"arcs": (), "siblings": (middle,), "grandparents": (slot[middle],)}[name]
+                    listed.append((name, d - 1, slot[d], *last))
+                yield heads, listed
+
+    def dead_ends(self, length, candidates):
+        """Parts made of candidates, which may fit into no tree."""
+        above = [[0], *candidates]
+        for d, k in product(range(length), range(self.slots)):
+            if (h := candidates[d][k]) not in (-1, d + 1):
+                inward = [s for s in range(min(h, d + 1) + 1, max(h, d + 1)) if h in candidates[s - 1]]
+                parts = [("arcs", d, k), *(("siblings", d, k, s) for s in [h, *inward])]
+                parts += [("grandparents", d, k, j) for j, g in enumerate(above[h]) if g != -1]
+                yield from (part for part in parts if part[0] in ("arcs", *self.second_order))
+
+
 class Valences(Enumerator):
     def shapes(self, words):
         return {"arcs": (words + 1, words + 1), "decisions": (words, 2, 2, 2)}

@@ -1,8 +1,19 @@
 """Each structure in its usual form, and with other options, beside its enumerator."""
 
-from enumerators import Chains, Constituents, Dependencies, Parses, Paths, Segmentations, Spellings, Valences
+from enumerators import (
+    Chains,
+    Constituents,
+    Dependencies,
+    Parses,
+    Paths,
+    PrunedDependencies,
+    Segmentations,
+    Spellings,
+    Valences,
+)
 
 import structnlp as sn
+from structnlp.structures.pruned import PrunedDependencyTree
 
 BOTH = ("siblings", "grandparents")
 STRUCTURES = {
@@ -11,6 +22,7 @@ STRUCTURES = {
     "semi_markov": (sn.SemiMarkov, Segmentations()),
     "siblings_many_roots": (sn.DependencyTree, Dependencies(second_order=BOTH[:1], single_root=False)),
     "spanning": (sn.DependencyTree, Dependencies(projective=False)),
+    "pruned": (PrunedDependencyTree, PrunedDependencies(BOTH)),
     "valence": (sn.ValenceTree, Valences()),
     "constituency": (sn.ConstituencyTree, Constituents()),
     "pcfg": (sn.PCFG, Parses()),
@@ -25,6 +37,9 @@ OPTIONS = {
     "second_order": (sn.DependencyTree, Dependencies(second_order=BOTH)),
     "grandparents_labelled": (sn.DependencyTree, Dependencies(labels=2, second_order=BOTH[1:], single_root=False)),
     "spanning_labelled_many_roots": (sn.DependencyTree, Dependencies(2, projective=False, single_root=False)),
+    "pruned_arcs": (PrunedDependencyTree, PrunedDependencies(slots=3)),
+    "pruned_siblings_many_roots": (PrunedDependencyTree, PrunedDependencies(BOTH[:1], single_root=False)),
+    "pruned_grandparents_many_roots": (PrunedDependencyTree, PrunedDependencies(BOTH[1:], single_root=False)),
     "pcfg_batched_spans": (sn.PCFG, Parses(2, 1, has_spans=True, shared=False, words=5)),
     "ctc_last_blank": (sn.CTC, Spellings(blank=3)),
 }

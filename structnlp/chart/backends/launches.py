@@ -63,20 +63,20 @@ class Tiling:
 
     @classmethod
     def of(cls, rule: Rule, domain: Domain, room: int, tuning: Tuning) -> Tiling:
-        usual = tuning.rows * tuning.columns
-        if not rule.cells:
-            return cls({}, 2, room, usual)
-        has_layers = len(rule.cells) > 2 and bool(sums(rule)) and _width(rule.cells[-2], domain) is not None
-        rank = 3 if has_layers or any(len(each.over) > 1 for each in sums(rule)) else 2
-        columns = min(_width(rule.cells[-1], domain) or tuning.columns, WARP if rank == 3 else room)
-        cells = {rule.cells[-1]: Tile(columns, COLUMNS, rank)}
-        if has_layers or (len(rule.cells) > 1 and not sums(rule)):
+        usual, dense = tuning.rows * tuning.columns, rule.dense
+        if not dense:
+            return cls({}, 2, room, tuning.columns if rule.cells else usual)
+        has_layers = len(dense) > 2 and bool(sums(rule)) and _width(dense[-2], domain) is not None
+        rank = 3 if has_layers or any(len(each.dense) > 1 for each in sums(rule)) else 2
+        columns = min(_width(dense[-1], domain) or tuning.columns, WARP if rank == 3 else room)
+        cells = {dense[-1]: Tile(columns, COLUMNS, rank)}
+        if has_layers or (len(dense) > 1 and not sums(rule)):
             size = min(
-                _width(rule.cells[-2], domain) or max(usual // columns, 1),
+                _width(dense[-2], domain) or max(usual // columns, 1),
                 WARP if has_layers else room,
                 room // columns,
             )
-            cells[rule.cells[-2]] = Tile(size, LAYERS if has_layers else ROWS, rank)
+            cells[dense[-2]] = Tile(size, LAYERS if has_layers else ROWS, rank)
         taken = math.prod(tile.size for tile in cells.values())
         return cls(cells, rank, room // taken, max(usual // taken, tuning.rows if rank == 3 else 1))
 
@@ -111,7 +111,7 @@ def _is_large(rule: Statement) -> bool:
 def _only_reports(rule: Statement) -> bool:
     if not isinstance(rule, Rule) or rule.is_sparse or not rule.cells:
         return False
-    return all(table.role == "output" for table in rule.writes)
+    return all(table.role == "output" for table in rule.writes) and rule.writes.isdisjoint(rule.reads)
 
 
 def _levels(rules: Sequence[Statement]) -> list[list[Statement]]:
@@ -132,7 +132,7 @@ def _launch(name: str, body: tuple[Statement, ...], is_flat: bool, facts: Domain
 
     def terms_at_once(place: Placed) -> int:
         tiles = tiling(place, tuning.most_warps)
-        along = (tiles.of_sum(each.over, facts + place.domain + each.domain) for each in sums(place.rule))
+        along = (tiles.of_sum(each.dense, facts + place.domain + each.domain) for each in sums(place.rule))
         rows = max((math.prod(tile.size for tile in each.values()) for each in along), default=1)
         return rows * math.prod(tile.size for tile in tiles.cells.values())
 

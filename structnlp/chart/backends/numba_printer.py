@@ -5,10 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import count
 
-from structnlp.chart.backends.printer import Printer, Tile, indent
+from structnlp.chart import domains
+from structnlp.chart.backends.printer import Printer, Tile, grouped, indent
 from structnlp.chart.domains import Domain
-from structnlp.chart.form import BYTES, Const, Load, Reduce, Rule, Type, padded
+from structnlp.chart.form import BYTES, Const, Load, Reduce, Rule, Table, Type, list_table, padded
+from structnlp.chart.indices import variable
+from structnlp.chart.joins import Inverted
 from structnlp.chart.transforms.inside import TOTAL
+from structnlp.chart.transforms.schedule import lane_of_sum
 
 LANES = Tile(16)
 _IMPORTED = (
@@ -32,13 +36,13 @@ class NumbaPrinter(Printer):
         batch, start, size = next(slots), next(slots), next(slots)
         once = [f"chart = {start} + take_number(arguments, 1) * {size} if sentence < {batch} else 0"]
         once += [f"{self.sizes[name]} = {next(slots)}" for name in program.extents]
-        each = []
+        each, sorting, addresses = [], [], {}
         for name in program.lengths:
             length, longest, given = self.sizes[name], self.sizes[padded(name)], next(slots)
             own = f"minimum(maximum(pointer({given}, int64)[sentence], 0), {longest})"
             each.append(f"{length} = {own} if {given} else {longest}")
         for table in program.inputs:
-            address = f"{next(slots)} + sentence * {next(slots)} * {BYTES[table.type]}"
+            address = addresses[table] = f"{next(slots)} + sentence * {next(slots)} * {BYTES[table.type]}"
             each.append(f"{self.table(table)} = pointer({address}, {table.type})")
             once += [f"{stride} = {next(slots)}" for stride in self.strides(table)]
         outputs, tables = program.outputs, program.written("chart")
@@ -53,6 +57,17 @@ class NumbaPrinter(Printer):
                 f"free += {self.table_bytes(table, self.entries(table))}",
             ]
         self.statements(program.body, self.sizes)
+        # These come first in the chart and have the padded size, so that a shared list is sorted once for each thread.
+        arrays = {name: size for inverted in self.inverted for name, size in self._array_bytes(inverted).items()}
+        for name, size in arrays.items():
+            once += [f"{name} = pointer(chart, int32)", f"chart += {size}"]
+        for inverted in self.inverted:
+            if domains.names_in(inverted.of.extents).isdisjoint(program.lengths):
+                held, address = self.fresh(f"{inverted.name}_of"), addresses[list_table(inverted.of)]
+                once.append(f"{held} = 0")
+                sorting += [f"if {held} != {address}:", *indent([f"{held} = {address}", *self._sort(inverted)])]
+            else:
+                sorting += self._sort(inverted)
         take = "sentence = take_number(arguments, 0)"
         if is_retry:
             total = f"{self.table(TOTAL.table)}[0]"
@@ -62,7 +77,7 @@ class NumbaPrinter(Printer):
             take,
             *once,
             f"while sentence < {batch}:",
-            *indent([*each, *self.scopes[0].lines, take]),
+            *indent([*each, *sorting, *self.scopes[0].lines, take]),
             "swap_denormal_mode(denormal_mode)",
         ]
         header = [
@@ -72,15 +87,58 @@ class NumbaPrinter(Printer):
             f"from structnlp.chart.backends.lanes import {_IMPORTED}",
         ]
         decorator = '@cfunc(types.void(types.CPointer(int64)), cache=True, error_model="numpy")'
-        return "\n".join(
-            [*header, "", *self.size_function(), "", decorator, "def kernel(arguments):", *indent(body), ""]
-        )
+        sizes = self.size_function(arrays.values())
+        return "\n".join([*header, "", *sizes, "", decorator, "def kernel(arguments):", *indent(body), ""])
+
+    def _array_bytes(self, inverted: Inverted) -> dict[str, str]:
+        of, integers = inverted.of, Table("", (), "int32")
+        extents = domains.substitute(self.program.padded_shape(Table("", of.extents, "int32")), self.sizes)
+        keys = " * ".join(f"max({extents[place]}, 0)" for place in inverted.keys)
+        rows = " * ".join(f"max({extent}, 0)" for extent in extents[: len(of.rows)])
+        sizes = (self.table_bytes(integers, entries) for entries in (f"({keys} + 2)", f"{rows} * {len(extents)}"))
+        return dict(zip(self.inverted[inverted], sizes, strict=True))
+
+    def _sort(self, inverted: Inverted) -> list[str]:
+        """A counting sort. A key is counted two places on, so placing its entries leaves its end one place on."""
+        of, (starts, entries), extents = inverted.of, self.inverted[inverted], self.list_extents(inverted.of)
+        entry = [self.fresh(f"{of.name}{place}") for place in range(len(extents))]
+        key, place, rank = self.fresh("key"), self.fresh("place"), len(of.rows)
+        number = self.key_number(inverted, [entry[each] for each in inverted.keys])
+        keys = " * ".join(grouped(str(extents[each])) for each in inverted.keys)
+
+        def loop(name: str, low: str, high: str, body: list[str]) -> list[str]:
+            opening, closing = self.loop_lines(name, low, high, 1)
+            return [*opening, *indent([*body, *closing])]
+
+        def for_entries(*body: str) -> list[str]:
+            row, columns = list(map(variable, entry[:rank])), list(zip(entry, extents, strict=True))[rank:]
+            lines = [f"{name} = {self.column(of, row, column)}" for column, (name, _) in enumerate(columns)]
+            lines += [f"if {' and '.join(f'0 <= {name} < {extent}' for name, extent in columns)}:", *indent(body)]
+            for axis in reversed(range(rank)):
+                lines = loop(entry[axis], "0", str(extents[axis] - 1), lines)
+            return lines
+
+        return [
+            f"# {inverted.name}",
+            *loop(key, "0", f"{keys} + 1", [f"{starts}[{key}] = 0"]),
+            *for_entries(f"{starts}[{number} + 2] += 1"),
+            *loop(key, "2", keys, [f"{starts}[{key} + 1] += {starts}[{key}]"]),
+            *for_entries(
+                f"{place} = {starts}[{number} + 1]",
+                f"{starts}[{number} + 1] = {place} + 1",
+                *(f"{entries}[{place} * {len(entry)} + {each}] = {name}" for each, name in enumerate(entry)),
+            ),
+        ]
+
+    def read_integer(self, array: str, offset: str) -> str:
+        return f"{array}[{offset}]"
 
     def tiles_for_cells(self, rule: Rule, domain: Domain) -> dict[str, Tile]:
         return {} if rule.along_sums else dict.fromkeys(rule.cells[-1:], LANES)
 
     def tiles_for_sum(self, reduce: Reduce) -> dict[str, Tile]:
-        return dict.fromkeys(reduce.over[-1:], LANES) if self.current_rule.along_sums else {}
+        lane = lane_of_sum(self.program, reduce) if self.current_rule.along_sums else None
+        return {lane: LANES} if lane else {}
 
     def tile_values(self, first: str, tile: Tile) -> str:
         return f"count_from({first})"

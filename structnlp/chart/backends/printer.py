@@ -1,7 +1,7 @@
 """What the numba and Triton printers share: loop bounds, masks, addresses and the reuse of values.
 
 Both print code for vectors. A loop variable is either a number or a `Tile` of consecutive values, and the constraints
-that hold for only some of a tile's values become masks.
+that hold for only some of a tile's values become masks. The entries of lists are visited one at a time.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
-from structnlp.chart import domains
+from structnlp.chart import domains, joins
 from structnlp.chart.domains import Domain
 from structnlp.chart.form import (
     BYTES,
@@ -29,12 +29,14 @@ from structnlp.chart.form import (
     Sweep,
     Table,
     Type,
+    list_table,
     padded,
     substitute,
     unused_name,
     walk,
 )
-from structnlp.chart.indices import Index, as_index, variable
+from structnlp.chart.indices import Index, Relation, as_index, variable
+from structnlp.chart.joins import Inverted, Join
 
 _OPERATORS = {
     "add": "+",
@@ -108,6 +110,7 @@ class Printer:
         self._rule_exprs: list[Expr] = []
         self._live: Domain = ()
         self._temporaries = 0
+        self.inverted: dict[Inverted, tuple[str, str]] = {}  # the names of the starts and entries of those in use
 
     # Spelling, supplied by each back end.
 
@@ -143,6 +146,13 @@ class Printer:
     def fold(self, kind: str, value: str, tiles: Sequence[Tile]) -> str:
         """Combine a value along the tiles of a sum; ``kind`` is sum, max or min."""
         raise NotImplementedError
+
+    def read_integer(self, array: str, offset: str) -> str:
+        raise NotImplementedError
+
+    def list_extents(self, of: Relation) -> tuple[Index, ...]:
+        """The range of each position in the entries of an inverted list."""
+        return domains.substitute(of.extents, self.sizes)
 
     def row_length(self, extent: str) -> str:
         """The room given to the last axis of a table of the chart."""
@@ -226,7 +236,7 @@ class Printer:
             domains.substitute(cell.at, values or {}), [*self.strides(cell.table), ""], strict=False
         ):
             if index != as_index(0):
-                parts.append(f"{_grouped(str(index))} * {stride}" if stride else _grouped(str(index)))
+                parts.append(f"{grouped(str(index))} * {stride}" if stride else grouped(str(index)))
         return " + ".join(parts) or "0"
 
     def entries(self, table: Table) -> str:
@@ -235,7 +245,7 @@ class Printer:
         return self._product(table.role, shape, self.strides(table)) if shape else "1"
 
     def _product(self, role: str, shape: Sequence[Index], strides: Sequence[str]) -> str:
-        extent = _grouped(str(shape[0]))
+        extent = grouped(str(shape[0]))
         if shape[0].constant < 0:  # such as n - 1, in a sentence without words
             extent = f"({extent} * ({extent} > 0))"
         if strides:
@@ -255,14 +265,15 @@ class Printer:
     def table_bytes(self, table: Table, entries: str) -> str:
         return f"({entries} * {BYTES[table.type]} + {_ALIGNMENT - 1}) // {_ALIGNMENT} * {_ALIGNMENT}"
 
-    def size_function(self) -> list[str]:
-        """Plain Python that gives the room which the chart of the longest sentence needs."""
+    def size_function(self, further: Iterable[str] = ()) -> list[str]:
+        """Plain Python that gives the room which the chart of the longest sentence needs, with ``further`` bytes."""
         tables = self.program.written("chart")
         lines = [f"{self.sizes[name]} = {self.sizes[padded(name)]}" for name in self.program.lengths]
         lines += [
             *self.stride_lines(tables),
             "size = 0",
             *(f"size += {self.table_bytes(table, self.entries(table))}" for table in tables),
+            *(f"size += {size}" for size in further),
         ]
         extents = ", ".join(str(self.sizes[name]) for name in self.program.extents)
         return [f"def bytes_per_chart({extents}):", *indent([*lines, "return size"])]
@@ -302,26 +313,94 @@ class Printer:
 
     @contextmanager
     def loops(
-        self, names: Sequence[str], domain: Domain, tiles: Mapping[str, Tile], descending: bool = False
+        self,
+        names: Sequence[str],
+        domain: Domain,
+        tiles: Mapping[str, Tile],
+        descending: bool = False,
+        in_order: bool = False,
     ) -> Iterator[Nest]:
-        """Open loops that cover ``domain``, outermost first."""
+        """Open loops that cover ``domain``, outermost first. Unless ``in_order``, lists may change their order."""
         renaming: dict[str, Index] = {}
-        repeats = False
+        repeats, steps, domain = False, joins.plan(names, domain, in_order), domains.affine(domain)
         with ExitStack() as stack:
-            for position, own in enumerate(names):
-                placeholder = {name: variable(f"{name}'") for name in names[position:]}
+            for step in steps:
+                placeholder = {name: variable(f"{name}'") for name in names if name not in renaming}
                 ahead = domains.substitute(domain, renaming | placeholder)
-                later = [f"{name}'" for name in names[position + 1 :]]
-                name, is_loop = self._open(stack, own, ahead, later, tiles.get(own), descending)
-                renaming[own] = variable(name)
-                repeats |= is_loop
+                own = step.names if isinstance(step, Join) else (step,)
+                later = [f"{name}'" for name in placeholder if name not in own]
+                if isinstance(step, Join):
+                    renaming |= self._join(stack, step, step.member.substitute(renaming | placeholder).at, ahead, later)
+                    repeats = True
+                else:
+                    name, is_loop = self._open(stack, step, ahead, later, tiles.get(step), descending)
+                    renaming[step] = variable(name)
+                    repeats |= is_loop
             domain = domains.substitute(domain, renaming)
-            if (self.branches or not (names or self._live)) and (
-                guards := domains.simplify(self._for_some_lane(domain), self.known)
-            ):
-                stack.enter_context(self.block([f"if {' and '.join(map(self.comparison, guards))}:"], known=guards))
-                repeats = True
+            if self.branches or not (names or self._live):
+                repeats |= self._require(stack, domain)
             yield Nest(renaming, domain, repeats)
+
+    def _require(self, stack: ExitStack, domain: Domain, hidden: Sequence[str] = ()) -> bool:
+        """Go on only if ``domain`` has a point. Returns whether that took a test."""
+        if guards := domains.simplify(self._for_some_lane(domain, hidden), self.known):
+            stack.enter_context(self.block([f"if {' and '.join(map(self.comparison, guards))}:"], known=guards))
+        return bool(guards)
+
+    def _join(
+        self, stack: ExitStack, join: Join, at: Sequence[Index], domain: Domain, later: Sequence[str]
+    ) -> dict[str, Index]:
+        """Visit the entries of a list that agree with ``at``, and return the values of the join's variables."""
+        of = join.member.of
+        read = {place: self.fresh(f"{of.name}{place}") for place in range(len(at)) if place not in join.keys}
+        entry = [variable(read[place]) if place in read else index for place, index in enumerate(at)]
+        solution, agrees = domains.solve(at, entry, [f"{name}'" for name in join.names])
+        extents = domains.substitute(of.extents, self.sizes)
+        domain = domains.substitute(domain, solution) + agrees + domains.within(entry, extents)
+        self._require(stack, domain, [*later, *read.values()])
+        if join.is_lookup:
+            stack.enter_context(self.block([]))
+            for place, name in read.items():
+                self.emit(f"{name} = {self.column(of, entry[: len(of.rows)], place - len(of.rows))}")
+        else:
+            self._walk(stack, join, entry, domain, later)
+        self.bindings |= dict.fromkeys(read.values(), Binding(len(self.scopes) - 1, ()))
+        self._require(stack, domain, later)
+        return {name: solution[f"{name}'"] for name in join.names}
+
+    def column(self, of: Relation, row: Sequence[Index], number: int) -> str:
+        """A number from a list, brought to within one of its range so that no test on it can overflow."""
+        table, extent = list_table(of), of.columns[number].substitute(self.sizes)
+        value = self.read_integer(self.table(table), self.offset(Load(table, (*row, as_index(number)))))
+        return self.operation("cast", [f"{self.library}minimum({self.library}maximum({value}, -1), {extent})"], "int32")
+
+    def _walk(self, stack: ExitStack, join: Join, entry: Sequence[Index], domain: Domain, later: Sequence[str]) -> None:
+        extents = self.list_extents(join.member.of)
+        read = {place: str(index) for place, index in enumerate(entry) if place not in join.keys}
+        keys, known = join.keys, domains.within(entry, extents)
+        first = last = [str(entry[place]) for place in keys]
+        usual = self.known + domains.within(entry, domains.substitute(join.member.of.extents, self.sizes))
+        for place in join.ranged:
+            bounds = self._bounds(read[place], domain, [*later, *(read[other] for other in read if other != place)])
+            if domains.simplify(bounds, usual):
+                low, high = self._ends(read[place], bounds)
+                keys, first, last, known = (*keys, place), [*first, low], [*last, high], known + bounds
+                break
+        inverted = Inverted(join.member.of, keys)
+        if inverted not in self.inverted:
+            self.inverted[inverted] = self.fresh(f"{inverted.name}_starts"), self.fresh(f"{inverted.name}_entries")
+        (starts, entries), counter = self.inverted[inverted], self.fresh("entry")
+        low = self.read_integer(starts, self.key_number(inverted, first))
+        high = self.assign(self.read_integer(starts, self.key_number(inverted, last) + " + 1") + " - 1", "last")
+        stack.enter_context(self.block(*self.loop_lines(counter, low, high, 1), known=known))
+        for place, name in read.items():
+            self.emit(f"{name} = {self.read_integer(entries, f'{counter} * {len(entry)} + {place}')}")
+
+    def key_number(self, inverted: Inverted, values: Sequence[str]) -> str:
+        extents, text = self.list_extents(inverted.of), values[0]
+        for place, value in zip(inverted.keys[1:], values[1:], strict=True):
+            text = f"{grouped(text)} * {grouped(str(extents[place]))} + {grouped(value)}"
+        return text
 
     def _for_some_lane(self, domain: Domain, hidden: Sequence[str] = ()) -> Domain:
         """The conditions on numbers under which ``domain`` has a point within the open tiles."""
@@ -336,18 +415,10 @@ class Printer:
         if tile and (first := self.fits_one_tile(unknown, tile, self.known + self._live + constraints)):
             return self._single_tile(own, constraints, tile, first), False
 
-        reach = self._for_some_lane(domain, later)
-        bounds = domains.simplify(tuple(bound for bound in reach if bound[unknown]), self.known)
+        bounds = self._bounds(unknown, domain, later)
         name = self.fresh(own)
         counter = self.fresh(f"{name}_first") if tile else name
-        low = self._extreme(
-            "maximum",
-            [(bound - variable(unknown) * bound[unknown], bound[unknown]) for bound in bounds if bound[unknown] > 0],
-        )
-        high = self._extreme(
-            "minimum",
-            [(bound - variable(unknown) * bound[unknown], bound[unknown]) for bound in bounds if bound[unknown] < 0],
-        )
+        low, high = self._ends(unknown, bounds)
         known = domains.substitute(bounds, {unknown: variable(counter)})
         if tile:
             known += domains.within([variable(name) - variable(counter)], [as_index(tile.size)])
@@ -374,6 +445,14 @@ class Printer:
             for scope in self.scopes[depth:]:
                 scope.known += domains.within([variable(name) - first], [as_index(tile.size)])
         return name
+
+    def _bounds(self, name: str, domain: Domain, later: Sequence[str]) -> Domain:
+        return domains.simplify(tuple(bound for bound in self._for_some_lane(domain, later) if bound[name]), self.known)
+
+    def _ends(self, name: str, bounds: Domain) -> tuple[str, str]:
+        split = [(bound - variable(name) * bound[name], bound[name]) for bound in bounds]
+        lower, upper = [each for each in split if each[1] > 0], [each for each in split if each[1] < 0]
+        return self._extreme("maximum", lower), self._extreme("minimum", upper)
 
     def _extreme(self, function: str, bounds: Sequence[tuple[Index, int]]) -> str:
         """Solve ``rest + factor * x >= 0`` for x, and take the tightest of several such bounds."""
@@ -497,7 +576,8 @@ class Printer:
                 )
                 start.append(f"{running[result]} = {self.accumulator(_identity(result), shape)}")
 
-        with self.loops(first.over, first.domain, tiles) as nest:
+        in_order = any(isinstance(result, Argmax) for result in running)  # ties go to the earliest term
+        with self.loops(first.over, first.domain, tiles, in_order=in_order) as nest:
             if nest.repeats:
                 home.lines.extend(start)
             self._live += nest.domain
@@ -545,10 +625,10 @@ def indent(lines: Iterable[str]) -> list[str]:
 
 def conjunction(conditions: Iterable[str]) -> str:
     texts = list(conditions)
-    return " & ".join(map(_grouped, texts)) if len(texts) > 1 else texts[0]
+    return " & ".join(map(grouped, texts)) if len(texts) > 1 else texts[0]
 
 
-def _grouped(text: str) -> str:
+def grouped(text: str) -> str:
     return f"({text})" if " " in text or text.startswith("-") else text
 
 

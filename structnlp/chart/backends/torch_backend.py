@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from structnlp.chart import declared, domains
+from structnlp.chart.backends.torch_lists import ListInterpreter
 from structnlp.chart.batch import Batch, extents_of, require_memory, shape_of, widest_float
 from structnlp.chart.domains import Domain
 from structnlp.chart.form import Load, Program, Reduce, Rule, Statement, Sweep, Table
@@ -128,6 +129,10 @@ class Interpreter:
         )
         self.tables[cell.table].write(sentences, at, weights[:, inside])
 
+    def result(self, values: Values) -> Tensor:
+        self.run(self.program.body, (), values)
+        return self.tables[declared.RESULT.table].rows[0]
+
     def run(self, body: Sequence[Statement], outer: Domain, values: Values) -> None:
         for statement in body:
             if isinstance(statement, Sweep):
@@ -149,6 +154,9 @@ def _memory(recurrence: str, sizes: tuple[int, ...], keeps_terms: bool) -> int:
     for place in program.rules:
         for term in declared.terms(place.rule):
             names = (*place.steps * keeps_terms, *place.rule.cells, *term.over)
+            for column in (index for each in domains.members(place.domain + term.domain) for index in each.columns):
+                fixed_by_row = next((name for name in reversed(names) if column[name]), None)
+                names = tuple(name for name in names if name != fixed_by_row)
             ranges = (domains.constant_range(fixed + place.domain + term.domain, name) for name in names)
             entries += math.prod((high or 0) - (low or 0) + 1 for low, high in ranges)
     return entries
@@ -166,14 +174,14 @@ def require_room(recurrence: str, batch: Batch, width: int, differentiates: bool
 def reduce(recurrence: str, batch: Batch, semiring: Any) -> Tensor:
     """The result of a recurrence for each sentence, still with the semiring's leading axis.
 
-    The scores must have that axis too, so call `require_room` before converting them.
+    The scores must have that axis too, so call `require_room` before converting them. Lists do not.
     """
     program, weights = program_of(recurrence), batch.scores
-    sizes = extents_of(recurrence, tuple(each.shape[1:] for each in weights), batch.size)
+    shapes = tuple(each.shape[table.type == "weight" :] for each, table in zip(weights, program.inputs, strict=True))
+    sizes = extents_of(recurrence, shapes, batch.size)
     extents = dict(zip(program.extents, sizes, strict=True))
     values: Values = {**extents, "'sentence": torch.arange(batch.size, device="cpu")}
     for name, lengths, longest in zip(program.lengths, batch.lengths, sizes, strict=False):
         values[name] = longest if lengths is None else lengths.cpu().clamp(0, longest)
-    interpreter = Interpreter(program, extents, weights, batch.size, semiring)
-    interpreter.run(program.body, (), values)
-    return interpreter.tables[declared.RESULT.table].rows[0]
+    interpreter = ListInterpreter if program.lists else Interpreter
+    return interpreter(program, extents, weights, batch.size, semiring).result(values)

@@ -15,10 +15,13 @@ from structnlp.chart import domains
 from structnlp.chart.backends.cache import import_source
 from structnlp.chart.backends.kernel import SCORE_TYPES, Kernel
 from structnlp.chart.backends.launches import Tuning
+from structnlp.chart.backends.torch_lists import sort_entries
 from structnlp.chart.backends.triton_launch import start
 from structnlp.chart.backends.triton_printer import TritonPrinter
 from structnlp.chart.batch import Batch, ChartTooLargeError, extents_of, repeated, shape_of, with_strides
+from structnlp.chart.form import Table, list_table
 from structnlp.chart.indices import variable
+from structnlp.chart.joins import Inverted
 from structnlp.chart.queries import Query, lower, runs_deep, suits_blocks
 from structnlp.chart.recurrences import program_of
 from structnlp.chart.semirings import Logarithms
@@ -37,7 +40,7 @@ class TritonKernel(Kernel):
         program = lower(query, score_type, None if self.may_give_up else summing, copies_scores=False)
         printer = TritonPrinter(program, tuple(top - variable(name) for name, top in ceilings), TUNING, is_retry)
         super().__init__(query, program, printer.source())
-        self.launches, self.parameters = printer.launches, printer.parameters()
+        self.launches, self.parameters, self._inverted = printer.launches, printer.parameters(), list(printer.inverted)
         self._is_retry, self._parts = is_retry, lru_cache(maxsize=1024)(self._count_parts)
 
     def _compile(self) -> ModuleType:
@@ -65,11 +68,25 @@ class TritonKernel(Kernel):
         for scores, strides in map(with_strides, batch.scores, self.program.inputs):
             arguments += (scores, *strides)
         arguments += outputs
+        for inverted in self._inverted:
+            for array in self._invert(inverted, batch, extents):
+                arguments += (array, array.stride(0) if len(array) > 1 else 0)
         for launch in self.launches:
             parts = self._parts(launch.name, extents, batch.size, _processors(device))
             is_team = parts > 1 and not launch.is_flat
             arrivals = torch.zeros(batch.size, dtype=torch.int64, device=device) if is_team else _unused(device)
             start(getattr(self._module, launch.name), batch.size * parts, [arrivals, parts, *arguments], launch.warps)
+
+    def _invert(self, inverted: Inverted, batch: Batch, sizes: tuple[int, ...]) -> tuple[Tensor, Tensor]:
+        """The starts and entries of an inverted list, with a batch axis of 1 if the list is shared."""
+        table, named = list_table(inverted.of), dict(zip(self.program.extents, sizes, strict=True))
+        listed = batch.scores[self.program.inputs.index(table)]
+        extents = shape_of(self.program, Table("", inverted.of.extents, "int32"), named)
+        entries, numbers = sort_entries(
+            listed if listed.dim() > len(table.shape) else listed[None], extents, inverted.keys
+        )
+        keys = torch.arange(math.prod(extents[place] for place in inverted.keys) + 1, device=listed.device)
+        return torch.searchsorted(numbers, keys.repeat(len(numbers), 1), out_int32=True), entries.int().contiguous()
 
     def _count_parts(self, name: str, extents: tuple[int, ...], batch_size: int, processors: int) -> int:
         """The number of programs for each sentence."""

@@ -26,7 +26,7 @@ from structnlp.chart.form import (
     padded,
     placed_rules,
 )
-from structnlp.chart.indices import Index, as_index
+from structnlp.chart.indices import Index, Relation, as_index
 from structnlp.chart.transforms.inside import TOTAL
 
 _HELPERS = "exponent, exponential, mix, nearest_integer, scale, wait_for_team"
@@ -52,7 +52,7 @@ class TritonPrinter(Printer):
         self._tuning, self._is_retry = tuning, is_retry
         self._written: set[Table] = set()  # since the last barrier
         self._read: set[Table] = set()
-        self._shares_next_loop = False
+        self._shares_next_loop = self._is_shared = False
         self._next_sweep: Sweep | None = None
         self._sweeps: list[_OpenSweep] = []
         # A retry is rarely needed, so it should cost a single launch.
@@ -68,7 +68,18 @@ class TritonPrinter(Printer):
         for table in self.program.inputs:
             found |= {self.table(table): pointers[table.type], self._batch_stride(table): "i64"}
             found |= dict.fromkeys(self.strides(table), "i32")
-        return found | {self.table(table): pointers[table.type] for table in self.program.outputs}
+        found |= {self.table(table): pointers[table.type] for table in self.program.outputs}
+        for name in self._arrays:
+            found |= {name: "*i32", self._array_stride(name): "i64"}
+        return found
+
+    @property
+    def _arrays(self) -> list[str]:
+        """Those of the inverted lists, which printing the statements brings to light."""
+        return [name for names in self.inverted.values() for name in names]
+
+    def _array_stride(self, name: str) -> str:
+        return self.identifier((name, "batch"), f"{name}_batch_stride")
 
     def _length_parameters(self, name: str) -> tuple[str, str]:
         return self.identifier(("lengths", name), f"{name}_of"), self.identifier(("given", name), f"{name}_is_given")
@@ -77,6 +88,16 @@ class TritonPrinter(Printer):
         return self.identifier((table, "batch"), f"{table.name}_batch_stride")
 
     def source(self) -> str:
+        self.parameters()  # they get the first choice of names
+        sizes, known, bodies = self.size_function(), self.known, {}
+        for launch in self.launches:
+            self._launch: Launch = launch
+            self.branches = launch.is_flat  # in a sweep, a branch would keep loads from overlapping
+            addresses, self.scopes[0].lines, self.scopes[0].known = self._addresses(), [], known
+            self._written, self._read = set(), set()
+            self.statements(launch.body, self.sizes)
+            addresses += [f"{name} += sentence * {self._array_stride(name)}" for name in self._arrays]
+            bodies[launch.name] = addresses + self.scopes[0].lines
         parameters = self.parameters()
         signature = ", ".join(name if "*" in kind else f"{name}: tl.int{kind[1:]}" for name, kind in parameters.items())
         lines = [
@@ -88,16 +109,10 @@ class TritonPrinter(Printer):
             "# Otherwise Triton would compile again for each number or address that is 1 or a multiple of 16.",
             f"jit = triton.jit(do_not_specialize=list(range({len(parameters)})))",
             "",
-            *self.size_function(),
+            *sizes,
         ]
-        known = self.known
-        for launch in self.launches:
-            self._launch: Launch = launch
-            self.branches = launch.is_flat  # in a sweep, a branch would keep loads from overlapping
-            self.scopes[0].lines, self.scopes[0].known = self._addresses(), known
-            self._written, self._read = set(), set()
-            self.statements(launch.body, self.sizes)
-            lines += ["", "@jit", f"def {launch.name}({signature}):", *indent(self.scopes[0].lines)]
+        for name, body in bodies.items():
+            lines += ["", "@jit", f"def {name}({signature}):", *indent(body)]
         return "\n".join([*lines, ""])
 
     def _addresses(self) -> list[str]:
@@ -124,13 +139,14 @@ class TritonPrinter(Printer):
 
     def tiles_for_cells(self, rule: Rule, domain: Domain) -> dict[str, Tile]:
         self._shares_next_loop = bool(rule.cells) and (self._launch.is_flat or bool(self._launch.shares))
+        self._is_shared = False
         room = self._launch.warps * WARP * self._tuning.most_per_thread
         self._tiling = Tiling.of(rule, self.known + domain, room, self._tuning)
         return self._tiling.cells
 
     def tiles_for_sum(self, reduce: Reduce) -> dict[str, Tile]:
         self._shares_next_loop = False
-        return self._tiling.of_sum(reduce.over, self.known + self._live + reduce.domain)
+        return self._tiling.of_sum(reduce.dense, self.known + self._live + reduce.domain)
 
     def fits_one_tile(self, name: str, tile: Tile, bounds: Domain) -> Index | None:
         low, high = domains.constant_range(bounds, name)
@@ -159,6 +175,7 @@ class TritonPrinter(Printer):
             self._sweeps.append(_OpenSweep(len(self.scopes), writes))
         elif self._shares_next_loop:
             low, stride = f"{low} + part * {step}", f"parts * {step}"
+            self._is_shared = True
         self._next_sweep, self._shares_next_loop = None, False
         return super().loop_lines(name, low, high, step)[0], [f"{name} += {stride}"]
 
@@ -218,12 +235,20 @@ class TritonPrinter(Printer):
             value = f"tl.{kind}({value}, {tile.axis % tile.rank}, keep_dims=True)"
         return value
 
+    def list_extents(self, of: Relation) -> tuple[Index, ...]:
+        return domains.substitute(self.program.padded_shape(Table("", of.extents, "int32")), self.sizes)
+
+    def read_integer(self, array: str, offset: str) -> str:
+        return f"tl.load({array} + ({offset}))"
+
     def load(self, cell: Load) -> str:
         mask = "".join(f", mask={mask}, other=0" for mask in self.load_mask(cell))
         return f"tl.load({self.table(cell.table)} + ({self.offset(cell)}){mask})"
 
     def store(self, cell: Load, value: str, mask: list[str]) -> str:
         address = f"{self.table(cell.table)} + ({self.offset(cell)})"
+        if cell in self._rule_exprs and not self._is_shared:  # every program of a team would add to the cell
+            mask = [*mask, "part == 0"]
         if not self.cell_tiles or not cell.variables >= set(self.cell_tiles):
             address += f" + {self._zeros()}"
         return f"tl.store({address}, {value}{f', mask={conjunction(mask)}' if mask else ''})"

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from structnlp.chart import declared, domains
+from structnlp.chart import declared, domains, joins
 from structnlp.chart.form import (
     Const,
     Expr,
@@ -19,10 +19,11 @@ from structnlp.chart.form import (
     Store,
     Sweep,
     Table,
+    list_table,
     map_rules,
     substitute,
 )
-from structnlp.chart.indices import Index, as_index, variable
+from structnlp.chart.indices import Index, Member, as_index, variable
 from structnlp.chart.semirings import Max
 from structnlp.chart.transforms.inside import TOTAL, Inside, field
 
@@ -101,9 +102,11 @@ class Trace:
         self, rule: Rule, number: int, values: dict[str, Index], lookups: list[tuple[str, Expr]]
     ) -> Iterator[Store]:
         term = declared.terms(rule)[number]
+        columns = joins.determined(term.over, term.domain)
         for name in term.over:
             found = f"{declared.target(rule).table.name}_{name}"
-            lookups.append((found, substitute(self._chosen(rule, Max.choice(number, name)), values)))
+            value = _column(name, *columns[name]) if name in columns else self._chosen(rule, Max.choice(number, name))
+            lookups.append((found, substitute(value, values)))
             values = values | {name: variable(found)}
         for factor in declared.factors(term):
             cell: Load = substitute(factor, values)
@@ -116,6 +119,12 @@ class Trace:
                 others = [index for axis, index in enumerate(cell.at) if axis not in cell.table.key]
                 for slot, index in enumerate(others or [as_index(0)]):
                     yield Load(self._outputs[cell.table], (*key, as_index(slot))), Position(index).to("int64")
+
+
+def _column(name: str, member: Member, number: int) -> Expr:
+    """The value of the variable that a column of a list determines."""
+    entry, index = Load(list_table(member.of), (*member.row, as_index(number))).to("int32"), member.columns[number]
+    return (entry - Position(index - variable(name) * index[name])) * index[name]
 
 
 def backtrace(inside: Inside, wanted: tuple[str, ...]) -> Program:

@@ -53,6 +53,8 @@ class Labels:
 @cache
 def find_labels(source: Program) -> Labels | None:
     """None if the recurrence has no matrix product, or one that blocks cannot serve."""
+    if source.lists:
+        return None
     tables = (*source.inputs, *source.written("chart"))
     sizes = set(source.sizes)
     axes = {

@@ -24,7 +24,7 @@ class Inside:
     def __init__(self, source: Program, semiring: Semiring, score_type: Type) -> None:
         self.source, self.semiring, self.score_type = source, semiring, score_type
         self.may_give_up = semiring.may_give_up
-        inputs = tuple(replace(table, type=score_type) for table in source.inputs)
+        inputs = tuple(replace(table, type=score_type) if table.type == "weight" else table for table in source.inputs)
         self.program = replace(source, inputs=inputs, body=map_rules(source.body, self._lower))
 
     def weight(self, cell: Load) -> Fields:

@@ -91,9 +91,11 @@ def _orders(source: Program) -> dict[Rule, Expr]:
 
 def _after(taken: Fields, number: int, term: Reduce, level: Expr) -> Expr:
     """A term's level where it ranks below the term that was taken, and -inf elsewhere."""
-    pairs = [(Position(variable(name)), taken[Max.choice(number, name)]) for name in term.over]
+    pairs = [(Position(variable(name)), taken[Max.choice(number, name)]) for name in Max.chosen(term.over, term.domain)]
     if "term" in taken:
         pairs.insert(0, (Position(as_index(number)), taken["term"]))
+    if not pairs:  # a list leaves the cell a single term
+        return Const(-math.inf, level.type)
     is_later = pairs[-1][0] > pairs[-1][1]
     for own, theirs in reversed(pairs[:-1]):
         is_later = (own > theirs) | (own.equals(theirs) & is_later)

@@ -1,6 +1,7 @@
 """The reverse pass: the probability that flows through each cell, and from it the marginals of the scores.
 
-Each cell gathers from the terms that use it, so no two cells ever write to one place.
+Each cell gathers from the terms that use it, so no two cells ever write to one place. Terms that need an
+entry in the cell's own row of a list get a rule of their own, which visits only the cells that have such an entry.
 """
 
 from __future__ import annotations
@@ -47,32 +48,40 @@ def reverse(inside: Inside, wanted: Sequence[str]) -> Program:
             flow = inside.share(use.rule, use.term) * flow
         return reduction("sum", use.over, use.domain, substitute(flow, use.values))
 
-    def gathered(cell: Load, context: Domain) -> Expr:
+    def gathered(cell: Load, into: Load, cells: Rule, context: Domain) -> list[Rule]:
+        """Rules that add up the flow of each of ``cells``."""
         if cell is declared.RESULT:
-            return where(TOTAL.equals(-math.inf), 0, Const(1, flow_type))
-        flows = map(passed_on, declared.uses(source, cell, source.facts + context))
-        return reduce(operator.add, flows, Const(0, flow_type))
+            return [replace(cells, stores=((into, where(TOTAL.equals(-math.inf), 0, Const(1, flow_type))),))]
+        flow: Expr = Const(0, flow_type)
+        later, context = [], source.facts + context
+        for use in declared.uses(source, cell, context):
+            if entry := use.by_entry(context):
+                columns, exists, rest = entry
+                added = into + passed_on(rest).to(into.type)
+                later.append(Rule(cells.cells + columns, cells.domain + exists, ((into, added),)))
+            else:
+                flow += passed_on(use)
+        return [replace(cells, stores=((into, flow.to(into.type)),)), *later]
 
     def flow_rule(place: Placed) -> list[Rule]:
         rule = place.rule
         if not declared.has_factors(rule):
             return []
-        flow = gathered(declared.target(rule), place.domain)
+        rules = gathered(declared.target(rule), rate(rule), rule, place.domain)
         if declared.has_alternatives(rule):
-            mass = inside.mass(rule)
-            flow = flow * where(
-                mass.equals(0), 0, Const(1, flow_type) / mass
-            )  # the division need not wait for the flow
-        return [replace(rule, stores=((rate(rule), flow),))]
+            mass, flow = inside.mass(rule), rules.pop().stores[0][1] if len(rules) == 1 else rate(rule)
+            inverse = where(mass.equals(0), 0, Const(1, flow_type) / mass)  # the division need not wait for the flow
+            rules.append(replace(rule, stores=((rate(rule), flow * inverse),)))
+        return rules
 
-    def marginal_rule(scores: Table) -> Rule:
+    def marginal_rules(scores: Table) -> list[Rule]:
         output = Table(f"{scores.name}_marginals", source.padded_shape(scores), inside.score_type, "output")
         cells, at = source.axes(output)
         domain = domains.within(at, output.shape)
-        return Rule(cells, domain, ((Load(output, at), gathered(Load(scores, at), domain).to(output.type)),))
+        return gathered(Load(scores, at), Load(output, at), Rule(cells, domain, ()), domain)
 
     flows = map_rules(source.body, flow_rule, backwards=True)
-    marginals = tuple(marginal_rule(scores) for scores in source.inputs if scores.name in wanted)
+    marginals = tuple(rule for scores in source.inputs if scores.name in wanted for rule in marginal_rules(scores))
     alarm = _alarm(inside) if inside.may_give_up and marginals else ()
     return replace(inside.program, body=inside.program.body + flows + alarm + marginals)
 

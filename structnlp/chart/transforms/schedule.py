@@ -90,7 +90,7 @@ def _merge(first: Rule, second: Rule, context: Domain) -> Rule | None:
                     if not domains.is_empty(both + inner + same_cell):
                         return None
     forwarded = tuple((target, rewrite(value, stored.get)) for target, value in second.stores)
-    return replace(first, stores=first.stores + forwarded)
+    return replace(first, stores=tuple(dict(first.stores + forwarded).items()))
 
 
 def factor_out(program: Program) -> Program:
@@ -106,7 +106,7 @@ def factor_out(program: Program) -> Program:
             if not (isinstance(node, Reduce) and node.kind == "sum" and node.over):
                 return None
             shared = [factor for factor in factors(node.body) if factor.variables.isdisjoint(node.over)]
-            if not shared:
+            if not shared or domains.members(node.domain):  # only the loop finds out whether a list has an entry
                 return node
             own = reduce(operator.mul, (f for f in factors(node.body) if f not in shared), Const(1, node.type))
             # Where the sum is empty, the shared factors may be cells that do not exist.
@@ -122,14 +122,27 @@ def factor_out(program: Program) -> Program:
     return replace(program, body=map_rules(program.body, factored))
 
 
-def _is_reread(load: Load, place: Placed, around: tuple[Reduce, ...]) -> bool:
+def _is_reread(program: Program, load: Load, place: Placed, around: tuple[Reduce, ...]) -> bool:
+    if program.lists and not domains.names_in(load.table.shape).isdisjoint(program.lengths):
+        return False  # a copy would cover the candidates that did not survive
     loops = {*place.steps, *place.rule.cells, *(name for each in around for name in each.over)}
     return load.table.is_fixed and any(each.over for each in around) and not loops <= load.variables
 
 
-def _lane(rule: Rule, around: tuple[Reduce, ...]) -> str | None:
+def lane_of_sum(program: Program, terms: Reduce) -> str | None:
+    """The variable along which a sum's vectors run. Sums over candidates are too short to pay for gathering."""
+    if not program.lists:
+        return terms.over[-1] if terms.over else None
+    inner = [load for load, around in loads(terms) if around[-1:] == (terms,)]
+    for name in reversed(terms.dense):
+        if all(load.is_contiguous_in(name) for load in inner if name in load.variables):
+            return name
+    return None
+
+
+def _lane(program: Program, rule: Rule, around: tuple[Reduce, ...]) -> str | None:
     if rule.along_sums:
-        return next((each.over[-1] for each in reversed(around) if each.over), None)
+        return next((lane_of_sum(program, each) for each in reversed(around) if each.over), None)
     return rule.cells[-1] if rule.cells else None
 
 
@@ -144,9 +157,9 @@ def vectorise(program: Program) -> Program:
     def cost(place: Placed) -> float:
         rule, total = place.rule, 0.0
         for load, around in _accesses(rule):
-            lane = _lane(rule, around)
+            lane = _lane(program, rule, around)
             scattered = lane in load.variables and not load.is_contiguous_in(str(lane))
-            each = _GATHER_COST if scattered and not _is_reread(load, place, around) else 1.0
+            each = _GATHER_COST if scattered and not _is_reread(program, load, place, around) else 1.0
             each *= _CONDITION_HOLDS ** sum(not each.over for each in around)
             total += each * _TERMS_PER_SUM ** sum(len(each.over) for each in around) / (_VECTOR_GAIN if lane else 1)
         folds = sum(isinstance(expr, Reduce) and bool(expr.over) for expr in walk(rule.values))
@@ -155,9 +168,9 @@ def vectorise(program: Program) -> Program:
     def choose(place: Placed) -> list[Rule]:
         rule = place.rule
         has_sums = any(isinstance(expr, Reduce) and expr.over for expr in walk(rule.values))
-        options = [replace(rule, along_sums=True)] if has_sums or rule.is_sparse or not rule.cells else []
+        options = [replace(rule, along_sums=True)] if has_sums or rule.is_sparse or not rule.dense else []
         if not rule.is_sparse:  # few cells pass a guard, so vectors across them would be mostly idle
-            orders = ((*(name for name in rule.cells if name != lane), lane) for lane in reversed(rule.cells))
+            orders = ((*(name for name in rule.cells if name != lane), lane) for lane in reversed(rule.dense))
             options[:0] = (replace(rule, cells=cells) for cells in orders)
         return [min(options, key=lambda option: cost(replace(place, rule=option)))]
 
@@ -189,8 +202,10 @@ def stage(program: Program) -> Program:
                 return Reduce(node.kind, node.over, node.domain, staged(node.body, place, (*inner, node)))
             if len(node.tables) == 1 and node.type != "bool":
                 match [part for part in walk([node]) if isinstance(part, Load | Reduce)]:
-                    case [Load() as load] if node.variables == load.variables and _is_reread(load, place, around):
-                        lane = _lane(place.rule, around)
+                    case [Load() as load] if node.variables == load.variables and _is_reread(
+                        program, load, place, around
+                    ):
+                        lane = _lane(program, place.rule, around)
                         is_ready = node is load and (lane not in load.variables or load.is_contiguous_in(str(lane)))
                         return load if is_ready else copy_of(node, load, lane)
             return None

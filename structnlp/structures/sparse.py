@@ -1,0 +1,48 @@
+"""The base of distributions whose recurrence loops over lists of rules or candidates."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Self
+
+from torch import Tensor
+
+from structnlp.chart.inference import Inference
+from structnlp.structures.structure import Structure
+from structnlp.structures.sums import Sums
+from structnlp.structures.validation import check_shape, checked
+
+
+class SparseStructure(Structure):
+    """A `Structure` that also sets ``lists``: int64 tensors on the scores' device, by name and in the order declared.
+
+    Each is shaped ``[*rows, columns]`` if the batch shares it, and has a batch axis otherwise.
+    """
+
+    lists: Mapping[str, Tensor]
+
+    @property
+    def _inference(self) -> Inference:
+        size, lists = self._batch_shape[0], tuple(self.lists.values())
+        return Inference(self.recurrence, self.scores, self._lengths, size, self.backend, lists)
+
+    def _repeated(self, times: int) -> Self:
+        many = super()._repeated(times).with_scores()
+        many.lists = {
+            name: each.repeat(times, *[1] * (each.dim() - 1)) if self._has_batch_of(name, each) else each
+            for name, each in self.lists.items()
+        }
+        return many
+
+    def _has_batch_of(self, name: str, entries: Tensor) -> bool:
+        return entries.dim() > self.recurrence.lists[name]
+
+    def _comparable(self, other: Sums) -> Sums:
+        same = super()._comparable(other)
+        if self._validate_args and isinstance(same, SparseStructure):
+            same.lists = dict(same.lists)
+            for name in [name for name in self.lists if name in same.lists]:
+                ours, theirs, label = self.lists[name], same.lists[name], f"the other distribution's {name}"
+                check_shape(label, theirs, ours.shape)
+                same.lists[name] = checked(theirs, theirs != ours, label, "the same list")
+        return same
