@@ -9,8 +9,8 @@ it. The reverse pass overwrites them with the derivatives of log Z by the weight
 and ``leaving`` as ``[head, dependent]``. With both at hand, no sum runs down a column.
 """
 
-# mypy: disable-error-code="call-arg, var-annotated"
-# (mypy counts the typing context of an intrinsic among its arguments.)
+# mypy: disable-error-code="call-arg, var-annotated, operator"
+# (mypy counts the typing context of an intrinsic among its arguments, and takes masks for numpy booleans.)
 from __future__ import annotations
 
 import math
