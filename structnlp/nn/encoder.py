@@ -13,8 +13,9 @@ from structnlp.nn.neighbours import NeighbourPredictor
 from structnlp.nn.padding import pad
 from structnlp.nn.recurrent import BiLSTM
 from structnlp.nn.spelling import SpellingEncoder
+from structnlp.nn.word_vectors import WordVectors
 
-_SPELLING_DROPOUT = 0.1
+_VECTOR_DROPOUT = 0.1  # how often a word loses its whole spelling, or its whole pretrained vector
 
 
 class Encoding(NamedTuple):
@@ -31,6 +32,7 @@ class LSTMEncoder(nn.Module):
     Args:
         words: numbers the words, in lower case.
         characters: numbers the characters, with their case.
+        vectors: pretrained vectors, projected to ``embedding_size`` and added to the embeddings.
         embedding_size: of a word's embedding, and of the vector for its spelling.
         hidden_size: of each direction of each layer. States have ``size = 2 * hidden_size`` entries.
         layers: the number of bidirectional layers.
@@ -43,6 +45,7 @@ class LSTMEncoder(nn.Module):
         self,
         words: Lexicon,
         characters: Lexicon,
+        vectors: WordVectors | None = None,
         *,
         embedding_size: int,
         hidden_size: int,
@@ -55,7 +58,7 @@ class LSTMEncoder(nn.Module):
         if min(embedding_size, hidden_size, layers) < 1:
             found = f"{embedding_size}, {hidden_size} and {layers}"
             raise ValueError(f"embedding_size, hidden_size and layers are {found}; expected at least 1 for each")
-        self.words = words
+        self.words, self.vectors = words, vectors
         self.size = 2 * hidden_size
         self.embedding = nn.Embedding(len(words), embedding_size)
         nn.init.normal_(self.embedding.weight, std=0.1)
@@ -65,7 +68,7 @@ class LSTMEncoder(nn.Module):
         self.neighbours = NeighbourPredictor(hidden_size) if language_model_weight else None
         self.language_model_weight = language_model_weight
         self.word_dropout = SharedDropout(word_dropout, None, rescale=False)  # index 0 is the unknown word
-        self.spelling_dropout = SharedDropout(_SPELLING_DROPOUT, -1, rescale=False)
+        self.vector_dropout = SharedDropout(_VECTOR_DROPOUT, -1, rescale=False)
         self.input_dropout = SharedDropout(dropout, None)
         self.dropout = SharedDropout(dropout, 0)
 
@@ -80,8 +83,10 @@ class LSTMEncoder(nn.Module):
         place = pad([[places[word] for word in sentence] for sentence in sentences], 0, device).T
         word_ids = torch.tensor(self.words.encode(map(str.lower, distinct)), device=device)[place]
 
-        spelt = self.spelling_dropout(functional.embedding(place, self.spelling(distinct)))
+        spelt = self.vector_dropout(functional.embedding(place, self.spelling(distinct)))
         embedded = self.embedding(self.word_dropout(word_ids)).to(spelt.dtype)
+        if self.vectors is not None:
+            embedded = embedded + self.vector_dropout(functional.embedding(place, self.vectors(distinct)))
         states = self.first_layer(self.input_dropout(torch.cat([embedded, spelt], dim=-1)), lengths)
         loss = torch.zeros((), device=device)
         if self.training and self.neighbours is not None:

@@ -15,7 +15,6 @@ MODEL_TYPES = (
     "albert",
     "bert",
     "camembert",
-    "deberta",
     "deberta-v2",
     "distilbert",
     "electra",
@@ -34,6 +33,8 @@ _BUILD_OPTIONS = {"attn_implementation": "eager", "dtype": torch.float32, "trust
 def describe(name: str) -> dict[str, Any]:
     """``config_json`` and ``tokenizer_json`` for a model on the Hugging Face Hub or in a folder."""
     with _reading(name) as transformers:
+        if name.startswith((".", "/", "~")) and not os.path.isdir(os.path.expanduser(name)):
+            raise ValueError("there is no such folder")
         config = transformers.AutoConfig.from_pretrained(os.path.expanduser(name), trust_remote_code=False)
         _check_type(config.model_type)
         tokenizer = transformers.AutoTokenizer.from_pretrained(os.path.expanduser(name), trust_remote_code=False)
@@ -111,7 +112,7 @@ def _reading(name: str) -> Iterator[Any]:
     try:
         yield transformers
     except Exception as error:  # tokenizers, safetensors and the hub's client share no narrower base
-        cause = " ".join(str(error).split("\n")[:1])
+        cause = str(error).strip().partition("\n")[0]
         raise InputError(f"encoder.name={name} cannot be used as a Hugging Face model or folder: {cause}") from error
     finally:
         transformers.logging.set_verbosity(verbosity)

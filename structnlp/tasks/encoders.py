@@ -3,9 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
+import numpy as np
+
 from structnlp.data import Sentence, Vocabulary
+from structnlp.data.vectors import read_vectors
 from structnlp.nn import LSTMEncoder, pretrained
 from structnlp.nn.transformer import TransformerEncoder
+from structnlp.nn.word_vectors import WordVectors
 from structnlp.tasks.model import Model, Survey
 
 _UNKNOWN = "<unknown>"
@@ -18,31 +22,51 @@ def is_transformer(encoder: Mapping[str, Any]) -> bool:
 def survey_encoder(sentences: Sequence[Sentence], settings: Mapping[str, Any]) -> Survey:
     """The encoder's vocabularies, and all of a model's ``settings`` with the encoder's made ready to store.
 
-    Words are in lower case. A word or character seen only once is unknown, which trains the unknown entry.
+    An LSTM's words are in lower case. A word or character seen only once is unknown, which trains the unknown entry.
     """
-    encoder = settings["encoder"]
+    encoder = dict(settings["encoder"])
     if is_transformer(encoder):
-        return {}, {**settings, "encoder": {**encoder, **pretrained.describe(encoder["name"])}}
+        return {}, {**settings, "encoder": encoder | pretrained.describe(encoder["name"])}
     tokens = [word for sentence in sentences for word in sentence.words]
     vocabularies = {
         "words": Vocabulary.build(map(str.lower, tokens), min_count=2, unknown=_UNKNOWN),
         "characters": Vocabulary.build("".join(tokens), min_count=2, unknown=_UNKNOWN),
     }
-    return vocabularies, dict(settings)
+    if encoder.get("vectors"):
+        vectors = _vectors_for(sentences, encoder)
+        vocabularies["vectors"] = Vocabulary(dict.fromkeys([_UNKNOWN, *vectors]), _UNKNOWN)
+        encoder["vector_size"] = len(next(iter(vectors.values())))
+    return vocabularies, {**settings, "encoder": encoder}
 
 
 class NeuralModel(Model):
-    """A model whose ``encoder`` turns lists of words into an `Encoding`."""
+    """A model whose ``encoder`` turns lists of words into an `Encoding`.
+
+    Pretrained weights and vectors are read in `initialize`, so a stored model needs neither their files nor a network.
+    """
 
     encoder: LSTMEncoder | TransformerEncoder
 
     def set_encoder(self, vocabularies: Mapping[str, Vocabulary], settings: Mapping[str, Any]) -> None:
+        self._vector_settings = {name: value for name, value in settings.items() if name.startswith("vector")}
         if is_transformer(settings):
             self.encoder = TransformerEncoder(**settings)
-        else:
-            self.encoder = LSTMEncoder(vocabularies["words"], vocabularies["characters"], **settings)
+            return
+        sizes = {name: value for name, value in settings.items() if name not in self._vector_settings}
+        vectors = None
+        if "vectors" in vocabularies:
+            vectors = WordVectors(vocabularies["vectors"], settings["vector_size"], settings["embedding_size"])
+        self.encoder = LSTMEncoder(vocabularies["words"], vocabularies["characters"], vectors, **sizes)
 
     def initialize(self, sentences: Sequence[Sentence], start: Self | None) -> None:
-        if start is None and isinstance(self.encoder, TransformerEncoder):
-            self.encoder.load_pretrained()
+        if isinstance(self.encoder, TransformerEncoder):
+            if start is None:
+                self.encoder.load_pretrained()
+        elif self.encoder.vectors is not None and self._vector_settings["vectors"]:
+            self.encoder.vectors.fill(_vectors_for(sentences, self._vector_settings))
         super().initialize(sentences, start)
+
+
+def _vectors_for(sentences: Sequence[Sentence], settings: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    words = {word for sentence in sentences for word in sentence.words}
+    return read_vectors(settings["vectors"], settings["vector_count"], words | set(map(str.lower, words)))

@@ -6,6 +6,7 @@ from typing import Any
 from structnlp.data import Vocabulary
 from structnlp.errors import InputError
 from structnlp.tasks.blueprint import Blueprint
+from structnlp.tasks.encoders import is_transformer
 from structnlp.tasks.model import Model
 from structnlp.tasks.storage import load_with_blueprint
 
@@ -17,6 +18,10 @@ def warm_start(folder: str, blueprint: Blueprint) -> tuple[Model, Blueprint]:
         raise InputError(f"init is a {old.experiment} model; expected {blueprint.experiment}", folder)
     if (old.settings.get("scheme") is None) != (blueprint.settings.get("scheme") is None):
         raise InputError("of the init model and the training data, one has span tags and the other has not", folder)
+    old_encoder, new_encoder = (each.settings.get("encoder", {}) for each in (old, blueprint))
+    if is_transformer(old_encoder) != is_transformer(new_encoder):
+        kind = "transformer" if is_transformer(old_encoder) else "lstm"
+        raise InputError(f"init has another kind of encoder; add encoder={kind}", folder)
     settings = _with_shapes_of(old.settings, blueprint.settings)
     vocabularies = {
         name: Vocabulary(dict.fromkeys([*known, *blueprint.vocabularies.get(name, ())]), known.unknown)
@@ -26,10 +31,10 @@ def warm_start(folder: str, blueprint: Blueprint) -> tuple[Model, Blueprint]:
 
 
 def _with_shapes_of(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
-    """The new settings, except those that fix the shapes of the weights."""
+    """The new settings, except those that fix the shapes of the weights or say where they came from."""
     settings = dict(new)
     for name, value in old.items():
-        if name == "layers" or name.endswith(("_size", "_json")):
+        if name in ("layers", "name") or name.endswith(("_size", "_json")):
             settings[name] = value
         elif isinstance(value, dict):
             settings[name] = _with_shapes_of(value, new[name])

@@ -49,11 +49,14 @@ class NeuralParser(Parser, NeuralModel):
 
     def pose(self, examples: Sequence[Sentence]) -> Problem:
         states, lengths, encoder_loss = self.encoder([sentence.words for sentence in examples])
-        heads, tags = self.gold_heads(examples, states.device), self.gold_tags(examples, states.device)
-        relations = self.gold_relations(examples, states.device).masked_fill(heads == UNKNOWN_HEAD, UNKNOWN_LABEL)
-        tag_loss = _word_loss(self.tag_scorer(states), tags)
-        relation_loss = _word_loss(self.relation_scorer(states, heads), relations)
-        return self.problem(self._distribution(states, lengths), examples, encoder_loss + tag_loss + relation_loss)
+        side_loss = encoder_loss + self.label_loss(examples, states)
+        return self.problem(self._distribution(states, lengths), examples, side_loss)
+
+    def label_loss(self, sentences: Sequence[Sentence], states: Tensor) -> Tensor:
+        """Summed over the known tags, and over the known relations at known heads."""
+        heads, tags = self.gold_heads(sentences, states.device), self.gold_tags(sentences, states.device)
+        relations = self.gold_relations(sentences, states.device).masked_fill(heads == UNKNOWN_HEAD, UNKNOWN_LABEL)
+        return _word_loss(self.tag_scorer(states), tags) + _word_loss(self.relation_scorer(states, heads), relations)
 
     def analyse(self, sentences: Sequence[Sentence]) -> Analysis:
         states, lengths, _ = self.encoder([sentence.words for sentence in sentences])

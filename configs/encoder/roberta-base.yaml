@@ -1,0 +1,6 @@
+defaults:
+  - transformer
+  - _self_
+
+name: FacebookAI/roberta-base
+lr: 0.00005

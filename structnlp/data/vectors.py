@@ -1,0 +1,72 @@
+"""Word vectors in the text format of word2vec, GloVe and fastText: a word and its numbers on each line."""
+
+import os
+import re
+from collections.abc import Container, Iterator
+from itertools import chain
+
+import numpy as np
+
+from structnlp.data.files import FilePath, is_standard_stream, read_lines
+from structnlp.data.formats.common import split_tokens
+from structnlp.data.sentence import Line
+from structnlp.errors import InputError
+
+_HEADER = re.compile(r"\s*(\d{1,12})\s+(\d{1,6})")  # the number of words, and of numbers for each
+_WORD = re.compile(r"[^ \t]*")
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+
+
+def read_vectors(path: FilePath, first: int, wanted: Container[str] = ()) -> dict[str, np.ndarray]:
+    """The vectors of a file's ``first`` words, which by custom are the most frequent, and of the ``wanted`` ones.
+
+    The file is UTF-8, plain or gzipped, with or without a header line. A repeated word keeps its first vector.
+    """
+    if is_standard_stream(path) or (os.path.exists(path) and not os.path.isfile(path)):
+        raise InputError("is not a file; expected a text file of word vectors", path)
+    lines = _lines(path)
+    opening = next(lines, None)
+    header = _HEADER.fullmatch(opening.text) if opening else None
+    size = 0 if opening is None else int(header[2]) if header else len(split_tokens(opening.text)) - 1
+    if opening is None or size < 1:
+        raise InputError("holds no word vectors; expected a word and its numbers on each line", path)
+
+    vectors: dict[str, np.ndarray] = {}
+    count = 0
+    for count, line in enumerate(lines if header else chain([opening], lines), 1):
+        if count <= first or _WORD.findall(line.text[:1000])[0] in wanted:
+            vectors.setdefault(*_entry(line, size, path))
+    if header and count != int(header[1]):
+        raise InputError(f"has {count:,} vectors, and its first line says {int(header[1]):,}; is it cut short?", path)
+    if not vectors:
+        raise InputError("holds no vector for any of the words", path)
+    return vectors
+
+
+def _lines(path: FilePath) -> Iterator[Line]:
+    try:
+        yield from (line for line in read_lines(path, "utf-8") if line.text)
+    except InputError as error:
+        if "encoding" not in error.cause:
+            raise
+        # data.encoding, which that message recommends, is the corpus's.
+        cause = "not UTF-8 text; expected word vectors in the text format (.vec or .txt), not the binary one"
+        raise InputError(cause, path, error.line) from error
+
+
+def _entry(line: Line, size: int, path: FilePath) -> tuple[str, np.ndarray]:
+    fields = split_tokens(line.text)
+    word, numbers = fields[:-size], fields[-size:]
+    # A word may hold spaces, as GloVe's ". . ." does.
+    if not word or (len(word) > 1 and _NUMBER.fullmatch(word[-1])):
+        raise InputError(
+            f"expected a word and {size} numbers, found {len(fields) - 1} after the word", path, line.number
+        )
+    try:
+        with np.errstate(over="ignore"):
+            vector = np.array(numbers, dtype=np.float32)
+    except ValueError as error:
+        raise InputError(f"expected a word and {size} numbers: {error!s:.100}", path, line.number) from error
+    if not np.isfinite(vector).all():
+        raise InputError(f"the vector of {word[0]!r:.60} has a number that is not finite", path, line.number)
+    return " ".join(word), vector
