@@ -11,7 +11,7 @@ data:
   dev: null  # chooses the best epoch
   test: null  # scored once, after training
   dev_fraction: auto  # the share to hold out if there is no dev file: 0.05 for a neural model, 0 for a linear one
-  format: auto  # or conllu, conllx, columns, tagged
+  format: auto  # or conllu, conllx, columns, tagged, brackets
   encoding: utf-8
   label: null  # the column of the tags: upos, xpos, feats or a number from 1; by default UPOS, or the last column
   batch_words: 800  # the size of a batch; padding counts, and so does the chart of a long sentence

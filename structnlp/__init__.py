@@ -10,10 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from structnlp import chart as chart
+    from structnlp import display as display
     from structnlp import interop as interop
     from structnlp import nn as nn
     from structnlp import search as search
+    from structnlp import tasks as tasks
     from structnlp import testing as testing
+    from structnlp.display import show as show
     from structnlp.structures.alignment import MonotoneAlignment as MonotoneAlignment
     from structnlp.structures.chain import LinearChain as LinearChain
     from structnlp.structures.constituency import ConstituencyTree as ConstituencyTree
@@ -22,11 +25,14 @@ if TYPE_CHECKING:
     from structnlp.structures.dependency import ValenceTree as ValenceTree
     from structnlp.structures.parts import Parts as Parts
     from structnlp.structures.pcfg import PCFG as PCFG
+    from structnlp.structures.pruned import PrunedDependencyTree as PrunedDependencyTree
     from structnlp.structures.semi_markov import SemiMarkov as SemiMarkov
+    from structnlp.structures.sparse import SparseStructure as SparseStructure
+    from structnlp.structures.sparse_pcfg import SparsePCFG as SparsePCFG
     from structnlp.structures.structure import Structure as Structure
     from structnlp.tasks.storage import load as load
 
-_MODULES = ("chart", "interop", "nn", "search", "testing")
+_MODULES = ("chart", "display", "interop", "nn", "search", "tasks", "testing")
 _HOMES = {
     "DependencyTree": "structures.dependency",
     "LinearChain": "structures.chain",
@@ -35,6 +41,10 @@ _HOMES = {
     "MonotoneAlignment": "structures.alignment",
     "PCFG": "structures.pcfg",
     "Parts": "structures.parts",
+    "PrunedDependencyTree": "structures.pruned",
+    "SparsePCFG": "structures.sparse_pcfg",
+    "SparseStructure": "structures.sparse",
+    "show": "display",
     "SemiMarkov": "structures.semi_markov",
     "ValenceTree": "structures.dependency",
     "Structure": "structures.structure",

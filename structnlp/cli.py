@@ -1,6 +1,7 @@
 """The ``structnlp`` command. Each sub-command imports what it needs, so that ``--help`` answers at once."""
 
 import argparse
+import gc
 import json
 import logging
 import os
@@ -8,7 +9,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from typing import TYPE_CHECKING, Any
 
 from structnlp.data import CORPORA, FORMATS, Sentence, read_sentences, write_sentences
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 # PyTorch's CPU kernels keep buffers for each of the last 1,024 shapes, and batches of sentences seldom repeat one.
 # Short caches save most of a gigabyte and are no slower.
 _KERNEL_CACHES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "128", "LRU_CACHE_CAPACITY": "16"}
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # at Python's 700, searching a corpus for cycles takes as long as reading it
 _MOST_LISTED = 1_000
 
 
@@ -28,6 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parse(sys.argv[1:] if arguments is None else arguments)
     for name, capacity in _KERNEL_CACHES.items():
         os.environ.setdefault(name, capacity)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         options.command(options)
     except BrokenPipeError:  # a reader such as `head` has seen enough
@@ -63,23 +66,33 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     train.add_argument("-m", "--multirun", action="store_true", help="sweep over values given as key=a,b")
 
     predict = add("predict", _predict, "annotate a file, in its own format")
-    evaluate = add("evaluate", _evaluate, "score a model on an annotated file, in percent")
+    evaluate = add("evaluate", _evaluate, "score a model on an annotated file, or one file against another")
     features = add("features", _features, "list a linear model's strongest features and transitions")
     features.add_argument("-n", "--count", type=_count, default=20, help="how many of each; by default 20")
     features.add_argument("--json", action="store_true", help="print one JSON object")
-    for subparser in (predict, evaluate, features):
-        subparser.add_argument("model", metavar="MODEL", help="the output folder of train")
+    show = add("show", _show, "draw a model's answers, shaded by their probabilities, as one HTML page")
+    show.add_argument(
+        "--threshold", type=_probability, default=0.05, help="draw rival parts this likely; by default 0.05"
+    )
+    for subparser in (predict, evaluate, features, show):
+        count = "?" if subparser is evaluate else None
+        subparser.add_argument("model", nargs=count, metavar="MODEL", help="the output folder of train")
         subparser.add_argument("--code", metavar="NAME", help="your model's class or feature function, as module.name")
-    for subparser in (predict, evaluate):
+    for subparser in (predict, evaluate, show):
         subparser.add_argument("--format", choices=["auto", *FORMATS], help="by default told from the file")
         subparser.add_argument("--encoding", help="by default UTF-8")
         subparser.add_argument("--label", help="the column of the tags; by default as in training")
         subparser.add_argument("--device", default="cpu", help="such as cuda; by default cpu")
-    predict.add_argument("file", nargs="?", metavar="FILE", help="by default standard input")
-    predict.add_argument("-o", "--output", metavar="OUT", help="by default standard output")
+    for subparser in (predict, show):
+        subparser.add_argument("file", nargs="?", metavar="FILE", help="by default standard input")
+        subparser.add_argument("-o", "--output", metavar="OUT", help="by default standard output")
     predict.add_argument("--confidence", action="store_true", help="add the probability of each tag or head")
     predict.add_argument("--k", type=_count, default=1, help="the number of answers for each sentence, best first")
-    evaluate.add_argument("file", metavar="FILE")
+    evaluate.add_argument("file", nargs="?", metavar="FILE")
+    evaluate.add_argument("--gold", metavar="FILE", help="with --system, and in the place of MODEL and FILE")
+    evaluate.add_argument("--system", metavar="FILE", help="any program's answers for the same words")
+    evaluate.add_argument("--system-label", metavar="LABEL", help="the column of its tags, if not that of --label")
+    evaluate.add_argument("--by-label", action="store_true", help="add each label's precision, recall, F1 and counts")
     evaluate.add_argument("--json", action="store_true", help="print one JSON object")
     if arguments and arguments[0] in commands.choices:
         # Only a parser without sub-commands lets flags stand between positional arguments.
@@ -91,6 +104,13 @@ def _count(text: str) -> int:
     if not text.isdecimal() or not 1 <= int(text) <= _MOST_LISTED:
         raise argparse.ArgumentTypeError(f"expected a whole number from 1 to {_MOST_LISTED}, found {text!r}")
     return int(text)
+
+
+def _probability(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) <= 1:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"expected a probability above 0 and at most 1, found {text!r}")
 
 
 def _list(options: argparse.Namespace) -> None:
@@ -139,9 +159,26 @@ def _predict(options: argparse.Namespace) -> None:
 
 
 def _evaluate(options: argparse.Namespace) -> None:
-    model, sentences = _model_and_input(options, with_gold=True)
-    scores = model.evaluate(sentences)
-    print(json.dumps(scores) if options.json else _format_scores(scores))
+    from structnlp.tasks.comparison import compare_files, compare_model, format_labels
+
+    if options.gold and options.system and not options.model:
+        reading = options.format, options.encoding, options.label, options.system_label
+        scores, labels = compare_files(options.gold, options.system, *reading)
+    elif options.file and not (options.gold or options.system or options.system_label):
+        model, sentences = _model_and_input(options, with_gold=True)
+        scores, labels = compare_model(model, sentences) if options.by_label else (model.evaluate(sentences), {})
+    else:
+        raise InputError("evaluate takes either MODEL FILE, or --gold FILE --system FILE")
+    if options.json:
+        print(json.dumps({**scores, "labels": labels} if options.by_label else scores))
+    else:
+        print(_format_scores(scores), *[format_labels(labels)] * options.by_label, sep="\n\n")
+
+
+def _show(options: argparse.Namespace) -> None:
+    from structnlp.tasks.showing import write_pictures
+
+    write_pictures(*_model_and_input(options, with_gold=False), options.output, options.threshold)
 
 
 def _features(options: argparse.Namespace) -> None:

@@ -17,7 +17,7 @@ LAYERS = [
     {"tasks"},
     {"learners", "interop"},
     {"nn", "data", "testing"},
-    {"search"},
+    {"search", "display"},
     {"structures"},
     {"chart"},
     {"errors", "paths", "schemes"},

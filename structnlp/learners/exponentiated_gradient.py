@@ -15,6 +15,7 @@ The sum of Q and the primal objective is never negative, and bounds how far the 
 from collections.abc import Mapping
 from typing import Any, NamedTuple, cast
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.optim import SGD, Optimizer
@@ -62,7 +63,7 @@ class EGLearner(Learner):
         self.rates: list[float] = []
         self.dual = 0.0
         self._trials = 0
-        self._exact = [as_rows(weight).double() for weight in self.weights]
+        self._exact = [as_rows(weight).astype(np.float64) for weight in self.weights]
 
     def configure_optimizers(self) -> Optimizer:
         return SGD([torch.zeros(())])  # it only lets Lightning count steps
@@ -91,10 +92,17 @@ class EGLearner(Learner):
         return torch.tensor(torch.nan)  # a step never finds the loss; the objective is among the measures
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["dual"] = (self.thetas, self.rates, self.dual, self._trials, self._exact)
+        checkpoint["dual"] = (
+            self.thetas,
+            self.rates,
+            self.dual,
+            self._trials,
+            list(map(torch.from_numpy, self._exact)),
+        )
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        self.thetas, self.rates, self.dual, self._trials, self._exact = checkpoint["dual"]
+        self.thetas, self.rates, self.dual, self._trials, exact = checkpoint["dual"]
+        self._exact = [each.numpy() for each in exact]
 
     @property
     def _batches(self) -> list[Batch]:
@@ -112,11 +120,10 @@ class EGLearner(Learner):
             moves = self._features(problem, {name: old.counts[name] - new.counts[name] for name in theta})
             change = old.reward - new.reward
             for exact, (rows, move) in zip(self._exact, moves, strict=True):
-                change += float((move * (exact[rows] + move / (2 * self.l2))).sum())
+                change += float(np.vdot(move, exact[rows]) + np.vdot(move, move) / (2 * self.l2))
             if change <= 0:
                 for weight, exact, (rows, move) in zip(self.weights, self._exact, moves, strict=True):
-                    exact[rows] = moved = exact[rows] + move / self.l2
-                    as_rows(weight)[rows] = moved.to(weight.dtype)
+                    exact[rows] = as_rows(weight)[rows] = exact[rows] + move / self.l2
                 self.thetas[number], self.dual = proposal, self.dual + change
                 self.rates[number] = rate * _GROWTH if costs else min(rate * _GROWTH, 1.0)
                 return
@@ -125,7 +132,7 @@ class EGLearner(Learner):
     def _audit(self) -> float:
         """Find the primal objective, then the weights and the dual afresh from θ, so that rounding cannot build up."""
         primal, rewards = self._penalty(), 0.0
-        sums = [torch.zeros_like(exact) for exact in self._exact]
+        sums = [np.zeros_like(exact) for exact in self._exact]
         for batch, theta in zip(self._batches, self.thetas, strict=True):
             problem = self.model.pose(batch)._replace(search=None)
             with torch.no_grad():
@@ -138,12 +145,12 @@ class EGLearner(Learner):
             rewards += point.reward
         self._exact = [total / self.l2 for total in sums]
         for weight, exact in zip(self.weights, self._exact, strict=True):
-            as_rows(weight).copy_(exact)
+            as_rows(weight)[:] = exact
         self.dual = self._penalty() - rewards
         return primal
 
     def _penalty(self) -> float:
-        return self.l2 / 2 * sum(float(exact.square().sum()) for exact in self._exact)
+        return self.l2 / 2 * sum(float(np.vdot(exact, exact)) for exact in self._exact)
 
     def _costs(self, problem: Problem) -> Parts:
         return hamming_costs(problem) if self.loss == "max-margin" else {}
@@ -157,12 +164,12 @@ class EGLearner(Learner):
         expected = sum(float((counts[name] * values).sum()) for name, values in (costs or theta).items())
         return _Point(counts, expected if costs else log_z.item() - expected)
 
-    def _features(self, problem: Problem, counts: Parts) -> list[tuple[Tensor, Tensor]]:
+    def _features(self, problem: Problem, counts: Parts) -> list[tuple[np.ndarray, np.ndarray]]:
         """The features of weighted parts. Scores are linear in the weights, so these are their gradient."""
         scores = {name: each for name, each in problem.distribution.scores.items() if each.requires_grad}
         upstream = [counts[name].to(each.dtype) for name, each in scores.items()]
         gradients = torch.autograd.grad(list(scores.values()), self.weights, upstream, retain_graph=True)
-        return [(rows, values.double()) for rows, values in map(rows_of, gradients)]
+        return [(rows, values.astype(np.float64)) for rows, values in map(rows_of, gradients)]
 
 
 def _leaves(parts: Mapping[str, Tensor]) -> Parts:

@@ -1,5 +1,6 @@
 """What every learner shares: its view of a model, repeatable steps, its process's share, and scoring on the dev set."""
 
+import math
 from collections.abc import Sequence
 from functools import reduce
 from operator import add
@@ -66,7 +67,7 @@ class Learner(LightningModule):
         return batch_idx + 1 == self.trainer.num_training_batches
 
     def checked(self, loss: Tensor) -> Tensor:
-        if not loss.isfinite():
+        if not math.isfinite(loss):
             raise InputError(f"the loss became {loss.item()} at step {self.global_step}; try a lower learner.lr")
         return loss
 

@@ -1,5 +1,6 @@
 """Stochastic descent for linear models, in time proportional to the features of the batch."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -14,17 +15,17 @@ from structnlp.nn.jit import compiled
 _FIRST_SQUARES = 0.1
 
 
-def as_rows(tensor: Tensor) -> Tensor:
-    """``[rows, width]``, whatever the number of axes."""
-    return tensor.detach().unsqueeze(-1).flatten(1)
+def as_rows(tensor: Tensor) -> np.ndarray:
+    """A view ``[rows, width]``, whatever the number of axes."""
+    return tensor.detach().numpy().reshape(tensor.shape[0], math.prod(tensor.shape[1:]))
 
 
-def rows_of(gradient: Tensor) -> tuple[Tensor, Tensor]:
+def rows_of(gradient: Tensor) -> tuple[np.ndarray, np.ndarray]:
     """The distinct rows that a gradient, sparse or dense, touches, and its values there."""
     if not gradient.is_sparse:
-        return torch.arange(len(gradient)), as_rows(gradient).contiguous()
+        return np.arange(gradient.shape[0]), as_rows(gradient.contiguous())
     gradient = gradient.coalesce()
-    return gradient.indices()[0], as_rows(gradient.values()).contiguous()
+    return gradient.indices().numpy()[0], as_rows(gradient.values().contiguous())
 
 
 class SparseDescent(Optimizer):
@@ -37,7 +38,7 @@ class SparseDescent(Optimizer):
     def __init__(self, weights: Sequence[Tensor], lr: float, *, adaptive: bool, shrinkage: float = 0.0) -> None:
         super().__init__(weights, {"lr": lr, "adaptive": adaptive, "shrinkage": shrinkage, "steps": 0})
         for weight in weights:
-            rows = as_rows(weight)
+            rows = torch.from_numpy(as_rows(weight))
             self.state[weight] = {
                 "timed_changes": torch.zeros_like(rows),
                 "squares": torch.full_like(rows[: len(rows) * adaptive], _FIRST_SQUARES),
@@ -64,11 +65,11 @@ class SparseDescent(Optimizer):
     def with_timed_changes(self) -> Iterator[tuple[Tensor, Tensor]]:
         return ((weight.detach(), self.state[weight]["timed_changes"]) for weight in self.param_groups[0]["params"])
 
-    def _update(self, weight: Tensor, rows: Tensor, gradient: Tensor) -> None:
+    def _update(self, weight: Tensor, rows: np.ndarray, gradient: np.ndarray) -> None:
         group, state = self.param_groups[0], self.state[weight]
-        tensors = (as_rows(weight), state["timed_changes"], state["squares"], state["shrunk_at"], rows, gradient)
-        numbers = as_rows(weight).new_tensor([group["lr"], group["shrinkage"], group["steps"]])
-        _descend(*(tensor.numpy() for tensor in (*tensors, numbers)))
+        numbers = np.array([group["lr"], group["shrinkage"], group["steps"]], gradient.dtype)
+        kept = [state[name].numpy() for name in ("timed_changes", "squares", "shrunk_at")]
+        _descend(as_rows(weight), *kept, rows, gradient, numbers)
 
 
 @compiled

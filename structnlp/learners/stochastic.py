@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
+import numpy as np
 import torch
 from pytorch_lightning.plugins import Precision
 from pytorch_lightning.utilities import GradClipAlgorithmType
@@ -74,8 +75,9 @@ class StochasticLearner(Learner):
         cast(Optimizer, self.optimizers()).step()
         if ends_epoch:
             self.finish_epoch(descent)
-            weights = descent.averages()
-            self.measures = {"nonzero_weights": sum(int(weight.count_nonzero()) for weight in weights)}
+            self.measures = {
+                "nonzero_weights": sum(int(np.count_nonzero(each.numpy() != 0)) for each in descent.averages())
+            }
 
     def combine(self, gradient: Tensor) -> Tensor:
         """The gradient that this process steps along."""

@@ -6,10 +6,19 @@ from unittest import mock
 
 import numba
 
+from structnlp.chart.backends import lanes
 from structnlp.chart.backends.cache import folder
+
+_STREAM_LEAD = lanes._PREFETCH_BYTES // 8
 
 
 def compiled(function: Callable[..., Any]) -> Any:
-    """The function runs without the GIL. It may call only compiled functions of its own file, whose edits numba sees."""
+    """The function runs without the GIL. numba compiles it anew only when its own file changes."""
     with mock.patch.object(numba.config, "CACHE_DIR", str(folder())):
         return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+
+
+@numba.extending.register_jitable
+def prefetch_entry(table: Any, offset: int) -> None:
+    """Ask for one 8-byte entry. `lanes.prefetch` serves streams, and asks for what lies further on."""
+    lanes.prefetch(table, offset - _STREAM_LEAD)

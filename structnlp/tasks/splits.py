@@ -10,7 +10,7 @@ from structnlp.data import Sentence, locate_corpus, read_sentences
 from structnlp.errors import InputError
 from structnlp.tasks.model import Model
 
-_SAMPLE = "sample"
+_SAMPLES = {"tags": "sample", "trees": "sample", "brackets": "sample-brackets"}
 _DEV_FRACTION = 0.05
 
 
@@ -21,7 +21,8 @@ class Dataset(NamedTuple):
 
     def fingerprint(self) -> str:
         """Changes with any word or annotation that training depends on."""
-        return hashlib.sha256(repr((self.train, self.dev)).encode()).hexdigest()
+        columns = [sentence.columns for sentence in self.train]
+        return hashlib.sha256(repr((self.train, self.dev, columns)).encode()).hexdigest()
 
 
 def read_dataset(data: Mapping[str, Any], model: type[Model]) -> Dataset:
@@ -37,7 +38,7 @@ def read_dataset(data: Mapping[str, Any], model: type[Model]) -> Dataset:
         )
         if path
         else []
-        for path in _paths(data)
+        for path in _paths(data, _SAMPLES[str(model.gold)])
     )
     fraction = data["dev_fraction"]
     if dev or (model.is_linear and fraction in ("auto", 0)):
@@ -45,14 +46,14 @@ def read_dataset(data: Mapping[str, Any], model: type[Model]) -> Dataset:
     return Dataset(*_hold_out(train, _DEV_FRACTION if fraction == "auto" else fraction), test)
 
 
-def _paths(data: Mapping[str, Any]) -> list[Path | None]:
+def _paths(data: Mapping[str, Any], sample: str) -> list[Path | None]:
     """Each split's own file if it has one, or else the named corpus's."""
     own = [data[split] and Path(data[split]).expanduser() for split in Dataset._fields]
     if data["name"] is None and own[0]:
         return own
     if data["name"] is None and any(own):
         raise InputError("data.dev or data.test is given, but neither data.train nor a corpus name")
-    return [path or named for path, named in zip(own, locate_corpus(data["name"] or _SAMPLE), strict=True)]
+    return [path or named for path, named in zip(own, locate_corpus(data["name"] or sample), strict=True)]
 
 
 def _hold_out(sentences: list[Sentence], fraction: float) -> tuple[list[Sentence], list[Sentence]]:

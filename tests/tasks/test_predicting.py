@@ -120,5 +120,5 @@ def test_wrong_arguments_are_named(model):
         model.predict(["Dogs bark"])
     with pytest.raises(ValueError, match=r"sentences\[1\] has .* words; the limit is"):
         model.predict([["a"], ["a"] * (model.max_words + 1)])
-    with pytest.raises(ValueError, match="k is 2"):
-        model.predict([["a"]], k=2)
+    with pytest.raises(ValueError, match="k is 0"):
+        model.predict([["a"]], k=0)

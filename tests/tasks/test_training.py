@@ -11,7 +11,7 @@ import structnlp as sn
 from structnlp.data import Sentence, read_sentences, write_sentences
 from structnlp.learners.stochastic import CRFLearner
 from structnlp.schemes import convert_tags
-from structnlp.tasks.dependency.neural import projectivize
+from structnlp.tasks.dependency.projectivity import projectivize
 
 TAGGER, PARSER = "tagging/neural", "dependency/neural"
 FIT = ["trainer.max_epochs=40", "learner.lr=0.02", "encoder.dropout=0", "trainer.check_val_every_n_epoch=40"]

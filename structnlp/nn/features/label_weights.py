@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from structnlp.chart.backends.lanes import WIDTH, count_from, load, pointer, spread, store
 from structnlp.nn.features.gradients import Scratch
 from structnlp.nn.jit import compiled
 
@@ -115,17 +116,27 @@ def _score(
     rare: np.ndarray,
     scores: np.ndarray,
 ) -> None:
-    end = 0
+    real, labels, end = common.dtype.type, common.shape[1], 0
+    weights, results = pointer(common.ctypes.data, real), pointer(scores.ctypes.data, real)
+    own, rares, rare_count = np.empty(sizes.max() + 1, np.uint32), np.empty((len(features) + 1, 2), np.uint32), 0
     for part in range(len(sizes)):
-        row, end = np.uint64(places[part]), end + sizes[part]
-        for place in range(end - sizes[part], end):
-            feature, value = features[place], values[place] if len(values) else np.float32(1)
-            if feature >= len(common):
-                for entry in range(rare_starts[feature - len(common)], rare_starts[feature - len(common) + 1]):
-                    scores[row, rare_labels[entry]] += value * rare[entry]
-            elif feature >= 0:
-                for label in range(common.shape[1]):
-                    scores[row, label] += value * common[np.uint64(feature), label]
+        # The kinds of feature are sorted without branches, which the processor could not predict.
+        count, end = 0, end + sizes[part]
+        for place in range(np.uint64(end - sizes[part]), np.uint64(end)):
+            own[count], rares[rare_count, 0], rares[rare_count, 1] = place, place, places[part]
+            count += np.uint32(features[place]) < len(common)
+            rare_count += features[place] >= len(common)
+        for first in range(0, labels, WIDTH):
+            lanes, total = count_from(first) < labels, spread(real(0))
+            for place in own[:count]:
+                row = load(weights, features[place] * labels + first, lanes)
+                total = total + (row * real(values[place]) if len(values) else row)
+            store(results, places[part] * labels + first, total, lanes)
+    for found in range(rare_count):
+        place, row_number = rares[found, 0], rares[found, 1]
+        feature, value = np.uint64(features[place] - len(common)), values[place] if len(values) else np.float32(1)
+        for entry in range(np.uint64(rare_starts[feature]), np.uint64(rare_starts[feature + np.uint64(1)])):
+            scores[row_number, np.uint64(rare_labels[entry])] += value * rare[entry]
 
 
 @compiled
@@ -142,19 +153,20 @@ def _count(
     rare_touched: np.ndarray,
     upstream: np.ndarray,
 ) -> None:
-    end = 0
+    real, labels, end = common.dtype.type, common.shape[1], 0
+    sums, given = pointer(common.ctypes.data, real), pointer(upstream.ctypes.data, real)
     for part in range(len(sizes)):
-        row, end = np.uint64(places[part]), end + sizes[part]
-        counts = False
-        for label in range(common.shape[1]):
-            counts |= upstream[row, label] != 0
-        for place in range(end - sizes[part] if counts else end, end):
-            feature, value = features[place], values[place] if len(values) else np.float32(1)
+        row, end, counts = places[part], end + sizes[part], False
+        for label in range(labels):
+            counts |= upstream[np.uint64(row), label] != 0
+        for place in range(np.uint64(end - sizes[part] if counts else end), np.uint64(end)):
+            feature, value = features[place], real(values[place] if len(values) else 1)
             if feature >= len(common):
                 for entry in range(rare_starts[feature - len(common)], rare_starts[feature - len(common) + 1]):
                     rare[entry] += value * upstream[row, rare_labels[entry]]
                     rare_touched[entry >> 6] |= np.uint64(1) << np.uint64(entry & 63)
             elif feature >= 0:
                 common_touched[feature >> 6] |= np.uint64(1) << np.uint64(feature & 63)
-                for label in range(common.shape[1]):
-                    common[np.uint64(feature), label] += value * upstream[row, label]
+                for first in range(0, labels, WIDTH):
+                    lanes, at = count_from(first) < labels, feature * labels + first
+                    store(sums, at, load(sums, at, lanes) + load(given, row * labels + first, lanes) * value, lanes)

@@ -1,9 +1,8 @@
 """Sentences as a table of numbers, one row a word and one column an attribute."""
 
 import unicodedata
-from array import array
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
+from itertools import chain, repeat
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -58,26 +57,29 @@ def runs(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return np.arange(ends[-1]) + np.repeat(starts - ends + lengths, lengths)
 
 
-class _Spelt(dict[str, bytes]):
+class _Spelt:
     """The numbers of each string's attributes. They are worked out when it is first seen, never for each token."""
 
     def __init__(self, values: Lexicon, names: Sequence[str]) -> None:
         self._values, self._names = values, names
+        self._known: dict[str, bytes] = {}
 
-    def __missing__(self, word: str) -> bytes:
-        if len(self) > _MOST_REMEMBERED:
-            self.clear()
-        numbers = self[word] = array("i", self._values.encode(_spell([word], self._names))).tobytes()
-        return numbers
-
-    def table(self, words: Iterable[str]) -> np.ndarray:
-        return np.frombuffer(b"".join(map(self.__getitem__, words)), np.int32).reshape(-1, len(self._names))
+    def table(self, strings: Iterable[str]) -> np.ndarray:
+        words, known = list(strings), self._known
+        if new := list(set(words).difference(known)):
+            if len(known) > _MOST_REMEMBERED:  # a new dict, since another thread may be reading the old one
+                new, known = list(set(words)), {}
+            numbers = np.array(self._values.encode(_spell(new, self._names)), np.int32).reshape(len(self._names), -1)
+            rows = np.ascontiguousarray(numbers.T).view(f"V{4 * len(self._names)}").ravel()
+            known.update(zip(new, rows.tolist(), strict=True))
+            self._known = known
+        return np.frombuffer(b"".join(map(known.__getitem__, words)), np.int32).reshape(-1, len(self._names))
 
 
 def _spell(words: Iterable[str], names: Sequence[str]) -> list[str]:
     # Composed and decomposed accents look alike, and files mix them.
-    composed = [unicodedata.normalize("NFC", word) for word in words]
-    return [value for function in map(spelling, names) if function for value in map(function, composed)]
+    composed = list(map(unicodedata.normalize, repeat("NFC"), words))
+    return list(chain.from_iterable(map(function, composed) for function in map(spelling, names) if function))
 
 
 class Attributes:

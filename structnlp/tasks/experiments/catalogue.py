@@ -40,10 +40,6 @@ def groups() -> dict[str, list[str]]:
     return {folder.name: sorted(path.stem for path in folder.glob("*.yaml")) for folder in folders}
 
 
-def has_group(experiment: str, group: str) -> bool:
-    return group in compose(experiment, with_hydra=True).hydra.runtime.choices
-
-
 def default_settings(experiment: str, choices: Iterable[str] = ()) -> dict[str, Any]:
     """``choices`` are overrides of `groups`."""
     return cast(dict[str, Any], OmegaConf.to_container(compose(experiment, choices)))

@@ -7,10 +7,11 @@ from inspect import signature
 from itertools import product
 from typing import Any
 
+from hydra.errors import ConfigCompositionException
 from pytorch_lightning import Trainer
 
 from structnlp.errors import InputError
-from structnlp.tasks.experiments.catalogue import default_settings, groups, has_group, suggestion
+from structnlp.tasks.experiments.catalogue import compose, default_settings, groups, suggestion
 from structnlp.tasks.experiments.overrides import PATHS
 from structnlp.tasks.experiments.settings import flatten
 
@@ -22,14 +23,17 @@ def possible_defaults(experiment: str, overrides: Mapping[str, str]) -> list[dic
     options = []
     for group, known in groups().items():
         if group in overrides:
-            if not has_group(experiment, group):
-                raise InputError(f"{experiment} has no {group}")
             choices = [choice.strip("'\" ") for choice in overrides[group].split(",")]
             for choice in set(choices) - set(known):
                 hint = suggestion(choice, known, f"expected one of {', '.join(known)}")
                 raise InputError(f"there is no {group} {choice!r}; {hint}")
             options.append([f"{group}={choice}" for choice in choices])
-    return [default_settings(experiment, chosen) for chosen in product(*options)]
+    try:
+        return [default_settings(experiment, chosen) for chosen in product(*options)]
+    except ConfigCompositionException as error:
+        chosen = compose(experiment, with_hydra=True).hydra.runtime.choices
+        lacking = [group for group in groups() if group in overrides and group not in chosen]
+        raise InputError(f"{experiment} has no {' or '.join(lacking)}" if lacking else str(error)) from error
 
 
 def check_keys(keys: Collection[str], defaults: Mapping[str, Any]) -> None:

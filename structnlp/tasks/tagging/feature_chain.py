@@ -25,6 +25,7 @@ class FeatureChain(Tagger, LinearModel):
         super().__init__(vocabularies, scheme=scheme)
         self.values, self.features = vocabularies["values"], features
         self.crf = self.new_transitions()
+        self.crf.start.requires_grad = self.crf.end.requires_grad = False  # features of the edges take their place
         self.batch_words = min(self.batch_words, 500_000 // len(self.tags) + 1)  # the scores stay in the cache
 
     def new_transitions(self) -> CRF:
@@ -69,15 +70,10 @@ class FeatureChain(Tagger, LinearModel):
         return np.fromiter(chain.from_iterable(map(self.gold_tags, sentences)), np.int64)
 
     def _chain(self, bags: Bags, lengths: np.ndarray) -> LinearChain:
-        def allowed(scores: Tensor, mask: Tensor) -> Tensor:
-            return torch.where(mask, scores, -torch.inf) if self.scheme else scores
-
-        crf = self.crf
-        return LinearChain(
-            self.features(bags, lengths),
-            allowed(crf.transitions, crf.allowed),
-            torch.from_numpy(lengths),
-            start=allowed(crf.start, crf.allowed_start),
-            end=allowed(crf.end, crf.allowed_end),
-            validate_args=False,
-        )
+        emissions, transitions, crf = self.features(bags, lengths), self.crf.transitions, self.crf
+        if self.scheme:
+            transitions = torch.where(crf.allowed, transitions, -torch.inf)
+            scores = emissions.detach().numpy()  # a forbidden entry has no gradient, so autograd need not know
+            scores[:, 0, ~crf.allowed_start.numpy()] = -np.inf
+            scores[np.arange(len(lengths))[:, None], lengths[:, None] - 1, ~crf.allowed_end.numpy()] = -np.inf
+        return LinearChain(emissions, transitions, torch.from_numpy(lengths), validate_args=False)

@@ -65,9 +65,7 @@ class SegmentTagger(LinearTagger):
         return [OUTSIDE, *(split_tag(tag)[1] for tag in self.tags.items[1::4])]
 
     def new_transitions(self) -> CRF:
-        transitions = CRF([OUTSIDE, *self.tags.items[1::4]])  # a span's label may itself be O
-        transitions.start.requires_grad = transitions.end.requires_grad = False
-        return transitions
+        return CRF([OUTSIDE, *self.tags.items[1::4]])  # a span's label may itself be O
 
     def gold_tags(self, sentence: Sentence) -> list[int]:
         spans = [
