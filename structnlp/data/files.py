@@ -1,6 +1,5 @@
 """Lines in and text out: files or standard streams, plain or gzipped."""
 
-import codecs
 import gzip
 import io
 import os
@@ -36,7 +35,7 @@ def input_name(path: FilePath | None) -> str:
 
 def _check_encoding(encoding: str) -> None:
     try:
-        codecs.lookup(encoding)
+        io.TextIOWrapper(io.BytesIO(), encoding)  # unlike `codecs.lookup`, this refuses base64 and its like
     except LookupError as error:
         raise InputError(f"unknown encoding {encoding!r}; expected a name such as utf-8 or latin-1") from error
 

@@ -218,6 +218,11 @@ def test_a_wrong_option_is_named(read, option):
         read(CONLLU, **{option: "typo"})
 
 
+def test_a_codec_that_is_not_for_text_is_refused(read):
+    with pytest.raises(InputError, match="unknown encoding 'base64'"):
+        read(CONLLU, encoding="base64")
+
+
 @pytest.mark.parametrize("name", ["absent", "."])
 def test_a_path_that_cannot_be_read(tmp_path, name):
     with pytest.raises(InputError, match="cannot be read"):
