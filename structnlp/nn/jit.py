@@ -11,6 +11,8 @@ from structnlp.chart.backends.cache import folder
 
 _STREAM_LEAD = lanes._PREFETCH_BYTES // 8
 
+inlined: Any = numba.njit(inline="always")  # for the inner loops of a compiled function of the same file
+
 
 def compiled(function: Callable[..., Any]) -> Any:
     """The function runs without the GIL. numba compiles it anew only when its own file changes."""

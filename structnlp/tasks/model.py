@@ -31,15 +31,38 @@ class Analysis(NamedTuple):
     labels: Sequence[str] = ()  # what the last axis of the marginals stands for, if it holds labels
 
 
+class Trainable(nn.Module, ABC):
+    """What it takes to be trained without a dev set."""
+
+    is_linear = False  # whether scores are linear in the parameters, and their gradients sparse
+    batch_words = 2_000  # the cost of a batch in prediction
+    monitor = ""  # the score that chooses among checkpoints
+
+    def prepare(self, sentences: Sequence[Sentence]) -> Sequence[Any]:
+        """For each training sentence, the example that `pose` takes: a place for work that every epoch would repeat."""
+        return sentences
+
+    def finish(self, examples: Sequence[Any]) -> None:
+        """Called when training is over, before the model is stored."""
+
+    @abstractmethod
+    def cost(self, length: int) -> float:
+        """The work for one sentence padded to ``length`` words, chart included, in units of one word's encoding."""
+
+    @abstractmethod
+    def pose(self, examples: Sequence[Any]) -> Problem:
+        """Score the parts of annotated sentences, for a learner."""
+
+
 class Stage(NamedTuple):
     """A model that another needs, such as its tagger. It is trained first, on likelihood, for a few epochs."""
 
     name: str
-    model: "Model"
+    model: Trainable
     epochs: int
 
 
-class Model(nn.Module, ABC):
+class Model(Trainable):
     """A trained model, as ``structnlp.load`` returns it. Prediction changes no weights, so threads may share one.
 
     A subclass's constructor takes its vocabularies and then keyword arguments that JSON can hold.
@@ -47,10 +70,7 @@ class Model(nn.Module, ABC):
 
     gold: ClassVar[Gold]  # what the reader must provide for training and evaluation
     max_words: ClassVar[int]  # the longest sentence accepted
-    is_linear = False
-    batch_words = 2_000  # the cost of a batch in prediction
     inputs: Sequence[str] = ()  # the columns of the input that are read beside the words
-    monitor: str  # the score that chooses among checkpoints
 
     @classmethod
     @abstractmethod
@@ -70,21 +90,6 @@ class Model(nn.Module, ABC):
     def stages(self) -> list[Stage]:
         """The submodels to train before this one, in order."""
         return []
-
-    def prepare(self, sentences: Sequence[Sentence]) -> Sequence[Any]:
-        """For each training sentence, the example that `pose` takes: a place for work that every epoch would repeat."""
-        return sentences
-
-    def finish(self, examples: Sequence[Any]) -> None:
-        """Called when training is over, before the model is stored."""
-
-    @abstractmethod
-    def cost(self, length: int) -> float:
-        """The work for one sentence padded to ``length`` words, chart included, in units of one word's encoding."""
-
-    @abstractmethod
-    def pose(self, examples: Sequence[Any]) -> Problem:
-        """Score the parts of annotated sentences, for a learner."""
 
     @abstractmethod
     def analyse(self, sentences: Sequence[Sentence]) -> Analysis:

@@ -1,0 +1,126 @@
+"""Features of arcs, and of arcs with a third word, hashed into one table of weights.
+
+There are too many of them to index or to keep: a treebank has 25 arcs a word, and an arc 100 features. Hashing also
+gives weights to features that only wrong trees have. Each word's share of each template's hash is found once, so that
+a feature costs an addition and a load.
+"""
+
+from collections.abc import Sequence
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from structnlp.nn.features import hashed_kernels as kernels
+from structnlp.nn.features.gradients import Scratch
+from structnlp.nn.features.key_table import distinct
+from structnlp.nn.features.keys import KeyMaker, Places
+from structnlp.nn.features.templates import BETWEEN, Kind, Template
+from structnlp.nn.features.tokens import NOWHERE, Tokens
+
+ARCS = Kind(("head", "dependent", BETWEEN), ("direction", "distance"))
+SIBLINGS = Kind(("head", "dependent", "sibling"), ("direction", "distance", "sibling_distance"))
+GRANDPARENTS = Kind(("head", "dependent", "grandparent"), ("direction", "distance", "head_direction"))
+
+_DIRECTIONS, _DISTANCES = ("left", "right"), ("none", "1", "2", "3", "4", "5", "6-10", "11+")
+MEASURES = {
+    "direction": _DIRECTIONS,
+    "distance": _DISTANCES,
+    "head_direction": _DIRECTIONS,
+    "sibling_distance": _DISTANCES,
+}
+# A part's geometry is the number of its row here.
+_GEOMETRIES = dict(zip(MEASURES, np.array(list(product(*map(range, map(len, MEASURES.values()))))).T, strict=True))
+_NAMED = 1_000  # features whose names are kept
+_NEGLIGIBLE = 64  # times the type's precision: a part that unlikely is left out of a gradient
+
+
+def measures(rows: np.ndarray, kind: Kind) -> list[np.ndarray]:
+    """The measures of parts ``rows[P, 3]``, as indices into `MEASURES`."""
+    geometries = kernels.find_geometries(rows)
+    return [_GEOMETRIES[name][geometries] for name in kind.measures]
+
+
+class HashedFeatures(nn.Module):
+    """A part is the rows of its head, its dependent and a third word, which is `NOWHERE` if there is none."""
+
+    named: Tensor  # the descriptions of the strongest features, then the places of their weights
+
+    def __init__(self, templates: Sequence[Template], kind: Kind, attributes: Sequence[str], size: int) -> None:
+        super().__init__()
+        templates = sorted(templates, key=_has_between)
+        self.kind, self.maker = kind, KeyMaker(templates, kind, attributes)
+        # Templates that differ only in their measures share a hash, and so most often a cache line.
+        lexical = [tuple(atom for atom in template if atom.anchor) for template in templates]
+        self._hasher, self._plain = KeyMaker(lexical, kind, attributes), sum(not _has_between(t) for t in templates)
+        self._offsets, used = np.zeros((len(_GEOMETRIES["distance"]), len(templates)), np.uint32), dict[Template, int]()
+        for number, (template, atoms) in enumerate(zip(templates, lexical, strict=True)):
+            names = [atom.attribute for atom in template if not atom.anchor]
+            sizes = [len(MEASURES[name]) for name in names]
+            own = np.ravel_multi_index([_GEOMETRIES[name] for name in names], sizes) if names else 0
+            self._offsets[:, number], used[atoms] = used.get(atoms, 0) + own, used.get(atoms, 0) + prod(sizes)
+        self.weights, self.scratch = nn.Parameter(torch.zeros(size)), Scratch()
+        self.register_buffer("named", torch.full((_NAMED, self.maker.arity + 2), -1, dtype=torch.int32))
+
+    def forward(self, tokens: Tokens, rows: np.ndarray, places: np.ndarray, shape: Sequence[int]) -> Tensor:
+        """``shape``, with the score of each part ``rows[P, 3]`` at its flat index in ``places``, and 0 elsewhere."""
+        return _Scores.apply(self, (*self._layout(tokens, self._plain), rows, places), shape, self.weights)
+
+    def name_strongest(self, tokens: Tokens, rows: np.ndarray) -> None:
+        """Keep the names of the strongest features of these parts, as a hash does not tell them."""
+        layout, weights, found = self._layout(tokens, len(self.maker.templates)), self.weights.detach().numpy(), []
+        is_apart = abs(rows[:, 0] - rows[:, 1]) > 1
+        with_between = np.column_stack([rows[:, :2], rows[:, :2].min(axis=1) + 1])[is_apart]
+        for parts, numbers in (
+            (rows, range(self._plain)),
+            (with_between, range(self._plain, len(self.maker.templates))),
+        ):
+            slots, places = (
+                kernels.all_slots(*layout, parts),
+                Places(parts, np.column_stack(measures(parts, self.kind))),
+            )
+            for template in numbers:
+                chosen, features = distinct(self.maker.keys(tokens, places, slice(template, template + 1))[:, 0])
+                chosen = chosen[np.bincount(features) > 1]  # a rare feature may owe its weight to a collision
+                chosen = chosen[np.argsort(-abs(weights[slots[chosen, template]]))[:_NAMED]]
+                descriptions = self.maker.describe(tokens, places.only(chosen), template)
+                found.append(np.column_stack([descriptions, slots[chosen, template]]))
+        named = np.concatenate([self.named.numpy()[:0], *found])
+        named = named[np.argsort(-abs(weights[named[:, -1]]), kind="stable")[:_NAMED]]
+        self.named.fill_(-1)[: len(named)] = torch.from_numpy(named)
+
+    def strongest(self) -> list[tuple[Sequence[int], float]]:
+        return [(row[:-1], self.weights[row[-1]].item()) for row in self.named.tolist() if row[0] >= 0]
+
+    def _layout(self, tokens: Tokens, plain: int) -> tuple[Any, ...]:
+        rows = np.arange(NOWHERE, len(tokens.values) - NOWHERE)
+        shares = np.zeros((3, len(tokens.values), len(self.maker.templates)), np.uint32)
+        for anchor, own in enumerate(shares):
+            kernels.mix(self._hasher.shares(tokens, rows, anchor), own[NOWHERE:-NOWHERE])
+        return shares, self._offsets, plain, np.uint32(len(self.weights) - 1)
+
+
+def _has_between(template: Template) -> bool:
+    return any(atom.anchor == BETWEEN for atom in template)
+
+
+class _Scores(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, table: HashedFeatures, layout: Any, shape: Sequence[int], weights: Tensor) -> Tensor:
+        ctx.table, ctx.layout, scores = table, layout, weights.new_zeros(shape)
+        kernels.score(*layout, weights.detach().numpy(), scores.view(-1).numpy())
+        return scores
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> Any:
+        gradient, least = (
+            ctx.table.scratch.of("weights", ctx.table.weights),
+            _NEGLIGIBLE * torch.finfo(upstream.dtype).eps,
+        )
+        kernels.add_gradient(
+            *ctx.layout, gradient.sums, gradient.touched, upstream.contiguous().view(-1).numpy(), least
+        )
+        return None, None, None, gradient.take()

@@ -1,0 +1,126 @@
+"""The loops of `HashedFeatures`. ``shares[anchor, row, template]`` add up to a feature's hash, and ``offsets`` move it
+by the part's geometry. The first ``plain`` templates give a part one feature each, and the rest one for each distinct
+word between its ends.
+"""
+
+import numpy as np
+
+from structnlp.nn.features.tokens import NOWHERE
+from structnlp.nn.jit import compiled, inlined
+
+
+@compiled
+def mix(keys: np.ndarray, mixed: np.ndarray) -> None:
+    for row in range(keys.shape[0]):
+        for template in range(keys.shape[1]):
+            key = keys[row, template]
+            mixed[row, template] = ((key ^ (key >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(32)
+
+
+@compiled
+def _geometry(head: int, dependent: int, third: int) -> int:
+    distance, gap = abs(head - dependent), abs(third - dependent) * (third != NOWHERE)
+    own = (dependent > head) * 8 + min(distance, 6) + (distance > 10)
+    return own * 16 + (head > third) * 8 + min(gap, 6) + (gap > 10)
+
+
+@compiled
+def find_geometries(rows: np.ndarray) -> np.ndarray:
+    geometries = np.empty(len(rows), np.int64)
+    for part in range(len(rows)):
+        geometries[part] = _geometry(rows[part, 0], rows[part, 1], rows[part, 2])
+    return geometries
+
+
+@compiled
+def _room(shares: np.ndarray, plain: int, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Room for a part's slots, and for each between template and word the last earlier word that is like it."""
+    widest, betweens = 0, shares.shape[2] - plain
+    for part in range(len(rows)):
+        widest = max(widest, abs(rows[part, 0] - rows[part, 1]))
+    earlier = np.zeros((betweens, shares.shape[1]), np.int32)
+    for between in range(betweens):
+        for row in range(shares.shape[1]):
+            for other in range(row - 1, max(row - widest, 0), -1):
+                if shares[2, other, plain + between] == shares[2, row, plain + between]:
+                    earlier[between, row] = other
+                    break
+    return np.empty(plain + betweens * widest + 1, np.uint32), earlier
+
+
+@inlined
+def _find_slots(
+    shares: np.ndarray,
+    offsets: np.ndarray,
+    plain: int,
+    mask: np.uint32,
+    rows: np.ndarray,
+    part: int,
+    earlier: np.ndarray,
+    slots: np.ndarray,
+) -> int:
+    head, dependent, third = np.uint64(rows[part, 0]), np.uint64(rows[part, 1]), np.uint64(rows[part, 2])
+    geometry, count = np.uint64(_geometry(rows[part, 0], rows[part, 1], rows[part, 2])), np.uint64(plain)
+    for template in range(count):
+        ends = np.uint32(shares[0, head, template] + shares[1, dependent, template])
+        slots[template] = np.uint32(ends + shares[2, third, template] + offsets[geometry, template]) & mask
+    first = min(head, dependent)
+    for between in range(np.uint64(len(earlier))):
+        template = between + np.uint64(plain)
+        ends = np.uint32(shares[0, head, template] + shares[1, dependent, template] + offsets[geometry, template])
+        for row in range(first + np.uint64(1), max(head, dependent)):
+            slots[count] = np.uint32(ends + shares[2, row, template]) & mask
+            count += np.uint64(earlier[between, row] <= np.int64(first))  # each distinct value counts once
+    return count
+
+
+@compiled
+def all_slots(shares: np.ndarray, offsets: np.ndarray, plain: int, mask: np.uint32, rows: np.ndarray) -> np.ndarray:
+    slots, earlier = np.empty((len(rows), plain), np.uint32), _room(shares, plain, rows)[1]
+    for part in range(len(rows)):
+        _find_slots(shares, offsets, plain, mask, rows, part, earlier, slots[part])
+    return slots
+
+
+@compiled
+def score(
+    shares: np.ndarray,
+    offsets: np.ndarray,
+    plain: int,
+    mask: np.uint32,
+    rows: np.ndarray,
+    places: np.ndarray,
+    weights: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    slots, earlier = _room(shares, plain, rows)
+    for part in range(len(rows)):
+        even = odd = weights.dtype.type(0)  # two sums, so that an addition need not wait for the last
+        count = _find_slots(shares, offsets, plain, mask, rows, part, earlier, slots)
+        for pair in range(count >> np.uint64(1)):
+            even += weights[slots[pair + pair]]
+            odd += weights[slots[pair + pair + np.uint64(1)]]
+        scores[places[part]] = even + odd + (weights[slots[count - np.uint64(1)]] if count & np.uint64(1) else 0)
+
+
+@compiled
+def add_gradient(
+    shares: np.ndarray,
+    offsets: np.ndarray,
+    plain: int,
+    mask: np.uint32,
+    rows: np.ndarray,
+    places: np.ndarray,
+    sums: np.ndarray,
+    touched: np.ndarray,
+    upstream: np.ndarray,
+    least: float,
+) -> None:
+    slots, earlier = _room(shares, plain, rows)
+    for part in range(len(rows)):
+        amount = upstream[places[part]]
+        if not abs(amount) < least:
+            for found in range(_find_slots(shares, offsets, plain, mask, rows, part, earlier, slots)):
+                slot = np.uint64(slots[found])
+                sums[slot] += amount
+                touched[slot >> np.uint64(6)] |= np.uint64(1) << (slot & np.uint64(63))

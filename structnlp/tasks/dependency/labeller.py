@@ -1,0 +1,88 @@
+"""Names the relations of a tree, from features of each arc and of the words around it in that tree."""
+
+from collections.abc import Callable, Sequence
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from structnlp.data import Sentence, Vocabulary
+from structnlp.data.formats.common import MISSING
+from structnlp.learners.protocol import Problem
+from structnlp.nn.features.hashed import measures
+from structnlp.nn.features.indexed import IndexedFeatures
+from structnlp.nn.features.keys import KeyMaker, Places
+from structnlp.nn.features.label_weights import Bags
+from structnlp.nn.features.templates import Kind, Template
+from structnlp.nn.features.tokens import NOWHERE, Attributes, Tokens
+from structnlp.structures.chain import LinearChain
+from structnlp.tasks.linear import Example, joined_bags, lengths_of, padded, pieces, word_places
+from structnlp.tasks.model import Trainable
+
+RELATIONS = Kind(("head", "dependent", "grandparent", "first_child", "last_child"), ("direction", "distance"))
+_COMMON_COUNT = 10
+
+
+class Labeller(Trainable):
+    """The relations of neighbouring words form a chain."""
+
+    is_linear = True
+    allowed: Tensor  # [2, relations]: those seen on arcs from a word, and on arcs from the root
+
+    def __init__(self, templates: Sequence[Template], attributes: Attributes, relations: Vocabulary) -> None:
+        super().__init__()
+        self.attributes, self.relations = attributes, relations
+        self.index = IndexedFeatures(KeyMaker(templates, RELATIONS, attributes.names), len(relations), _COMMON_COUNT)
+        self.transitions = nn.Parameter(torch.zeros(len(relations), len(relations)))
+        self.register_buffer("allowed", torch.zeros(2, len(relations), dtype=torch.bool))
+
+    def initialize(self, sentences: Sequence[Sentence], start: Self | None) -> None:
+        tokens, heads, gold = self._annotation(sentences)
+        places, is_known = _places(tokens, heads), gold >= 0
+        self.index.index(self.index.sightings(tokens, places.only(is_known), gold[is_known]), start and start.index)
+        if start:
+            known = len(start.relations)
+            self.allowed[:, :known], self.transitions.data[:known, :known] = start.allowed, start.transitions.data
+        self.allowed.numpy()[(heads == 0)[is_known].astype(int), gold[is_known]] = True
+        self.allowed |= ~self.allowed.any(1, keepdim=True)
+
+    def prepare(self, sentences: Sequence[Sentence]) -> list[Example]:
+        tokens, heads, gold = self._annotation(sentences)
+        bags, lengths = self.index.bags(tokens, _places(tokens, heads)), tokens.lengths
+        return list(map(Example, lengths.tolist(), pieces(gold, lengths), bags.split(lengths), pieces(heads, lengths)))
+
+    def cost(self, length: int) -> float:
+        return length
+
+    def pose(self, examples: Sequence[Example]) -> Problem:
+        heads, gold = padded([each.values for each in examples]), padded([each.gold for each in examples])
+        chain = self._chain(joined_bags(examples), lengths_of(examples), heads)
+        return Problem(chain, gold, is_partial=bool((gold[chain.mask] < 0).any()))
+
+    def label(self, tokens: Tokens, heads: Tensor) -> Tensor:
+        """The best relations ``[B,N]`` for ``heads[B,N]``."""
+        places = _places(tokens, heads.numpy().ravel()[word_places(tokens.lengths)[0]])
+        return self._chain(self.index.bags(tokens, places), tokens.lengths, heads).argmax
+
+    def _chain(self, bags: Bags, lengths: np.ndarray, heads: Tensor) -> LinearChain:
+        scores = self.index.weights(bags, *word_places(lengths))
+        scores = torch.where(self.allowed[(heads == 0).long()], scores, -torch.inf)
+        return LinearChain(scores, self.transitions, torch.from_numpy(lengths), validate_args=False)
+
+    def _annotation(self, sentences: Sequence[Sentence]) -> tuple[Tokens, np.ndarray, np.ndarray]:
+        """Each word's head and relation, one sentence after another; the relation is -1 if either is not known."""
+        number: Callable[[str], int] = lambda name: -1 if name == MISSING else self.relations.index(name)  # noqa: E731
+        heads = np.concatenate([sentence.heads or [] for sentence in sentences])
+        gold = np.concatenate([list(map(number, sentence.relations or [])) for sentence in sentences])
+        return Tokens.join(*self.attributes(sentences), rooted=True), heads, np.where(heads < 0, -1, gold)
+
+
+def _places(tokens: Tokens, heads: np.ndarray) -> Places:
+    dependents = tokens.rows
+    head_rows = np.where(heads < 0, NOWHERE, np.repeat(tokens.firsts - 1, tokens.lengths) + heads)
+    above, first, last = np.full((3, len(tokens.values)), NOWHERE)
+    above[dependents] = head_rows
+    first[head_rows[::-1]], last[head_rows] = dependents[::-1], dependents  # of repeated places, the last is written
+    anchors = [head_rows, dependents, above[head_rows], first[dependents], last[dependents]]
+    return Places.of(anchors, measures(np.stack(anchors[:3], axis=1), RELATIONS))

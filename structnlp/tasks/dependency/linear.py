@@ -1,0 +1,193 @@
+"""A graph-based parser on sparse features (McDonald, Crammer and Pereira 2005; Koo and Collins 2010)."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from structnlp.data import BatchPlan, Sentence, Vocabulary
+from structnlp.data.formats.common import MISSING
+from structnlp.learners.protocol import Problem
+from structnlp.nn.features import hashed
+from structnlp.nn.features.hashed import MEASURES, HashedFeatures
+from structnlp.nn.features.templates import attributes, expand, parse
+from structnlp.nn.features.tokens import Attributes, Tokens
+from structnlp.structures.dependency import DependencyTree
+from structnlp.structures.pruned import PrunedDependencyTree
+from structnlp.tasks.dependency import parts
+from structnlp.tasks.dependency.labeller import RELATIONS, Labeller
+from structnlp.tasks.dependency.parser import Parser
+from structnlp.tasks.dependency.pruning import Pruner, tokens_of, tree_problem
+from structnlp.tasks.linear import Example, LinearModel, Weight, padded, pieces, strongest
+from structnlp.tasks.model import Analysis, Stage, Survey
+from structnlp.tasks.tagging.input_columns import InputColumns, other_columns
+
+_KINDS = {
+    "templates": hashed.ARCS,
+    "sibling_templates": hashed.SIBLINGS,
+    "grandparent_templates": hashed.GRANDPARENTS,
+    "pruning_templates": hashed.ARCS,
+    "relation_templates": RELATIONS,
+}
+_PARTS = {
+    "arcs": ("templates", parts.ARCS),
+    "siblings": ("sibling_templates", parts.SIBLINGS),
+    "grandparents": ("grandparent_templates", parts.GRANDPARENTS),
+}
+_TAG_COLUMNS = ("upos", "xpos")
+_WEIGHTS_PER_WORD, _TABLE_SIZES = 30, (1 << 12, 1 << 23)
+_SMALLER_TABLE = 4  # how much less room the other kinds of part need than arcs
+_PRUNER_EPOCHS, _LABELLER_EPOCHS = 2, 4
+_SENTENCES_NAMED = 3_000
+
+
+class LinearParser(Parser, LinearModel):
+    """Finds the best tree, and then its relations. With siblings or grandparents, only candidate arcs are scored."""
+
+    batch_words = 4_000
+
+    def __init__(
+        self,
+        vocabularies: Mapping[str, Vocabulary],
+        *,
+        templates_json: Mapping[str, list[str]],
+        columns_json: Mapping[str, Any],
+        tag_column: str,
+        table_size: int,
+        siblings: bool,
+        grandparents: bool,
+        threshold: float,
+        candidates: int,
+        **kind_of_tree: Any,
+    ) -> None:
+        super().__init__(vocabularies, **kind_of_tree)
+        self.values, self.columns, self.tag_column = (
+            vocabularies["values"],
+            InputColumns(vocabularies, columns_json),
+            tag_column,
+        )
+        self.inputs = self.columns.names
+        templates = {name: [parse(text, kind) for text in templates_json[name]] for name, kind in _KINDS.items()}
+        self.attributes = Attributes(self.values, attributes([each for own in templates.values() for each in own]))
+
+        def features(name: str) -> HashedFeatures:
+            size = table_size if name == "templates" else table_size // _SMALLER_TABLE
+            return HashedFeatures(templates[name], _KINDS[name], self.attributes.names, size)
+
+        wanted = ["arcs", *["siblings"] * siblings, *["grandparents"] * grandparents]
+        self.parts: Any = nn.ModuleDict({name: features(_PARTS[name][0]) for name in wanted})
+        self.labeller = Labeller(templates["relation_templates"], self.attributes, self.relations)
+        self.pruner = None
+        if siblings or grandparents:
+            arcs = features("pruning_templates")
+            self.pruner = Pruner(arcs, self.single_root, threshold, candidates, self._examples, self.cost)
+
+    @classmethod
+    def survey(cls, sentences: Sequence[Sentence], settings: Mapping[str, Any]) -> Survey:
+        labels, settings = super().survey(sentences, settings)
+        columns = list(sentences[0].columns)
+        blank = {name for name in columns if all(set(each.columns[name]) == {MISSING} for each in sentences)}
+        templates = {}
+        for name, kind in _KINDS.items():
+            texts = expand(settings.pop(name), kind, columns, _TAG_COLUMNS)
+            templates[name] = [text for text in texts if blank.isdisjoint(attributes([parse(text, kind)]))]
+            if not templates[name]:
+                raise ValueError(f"model.{name} gives no features; it is empty, or reads only columns that are blank")
+        (tag_column,) = set(columns) - set(other_columns(sentences[0])) or {"upos"}
+        read = attributes([parse(text, kind) for name, kind in _KINDS.items() for text in templates[name]])
+        vocabularies, of_columns = InputColumns.survey(
+            sentences, [*read, *{tag_column} - blank], settings.pop("fill_columns")
+        )
+        size = _table_size(settings["table_size"], sum(map(len, sentences)))
+        found = {"templates_json": templates, "tag_column": tag_column, "table_size": size}
+        return labels | vocabularies, {**settings, **of_columns, **found}
+
+    def initialize(self, sentences: Sequence[Sentence], start: Self | None) -> None:
+        self.columns.initialize(sentences, start and start.columns)
+        self.labeller.initialize(sentences, start and start.labeller)
+        trained = dict(start.named_modules()) if start else {}
+        for name, module in self.named_modules():
+            if isinstance(module, HashedFeatures) and name in trained:
+                module.load_state_dict(trained[name].state_dict())
+
+    def stages(self) -> list[Stage]:
+        pruning = [Stage("pruner", self.pruner, _PRUNER_EPOCHS)] if self.pruner else []
+        return [*self.columns.stages(), Stage("labeller", self.labeller, _LABELLER_EPOCHS), *pruning]
+
+    def prepare(self, sentences: Sequence[Sentence]) -> list[Example]:
+        examples = self._examples(sentences)
+        for indices in (
+            BatchPlan(list(map(len, examples)), self.cost, self.batch_words).in_order() if self.pruner else ()
+        ):
+            batch = [examples[index] for index in indices]
+            assert self.pruner
+            found = self.pruner.candidates(tokens_of(batch), padded([each.gold for each in batch])).numpy()
+            for example, own in zip(batch, found.astype(np.int16), strict=True):
+                example.candidates = own[: len(example)]
+        return examples
+
+    def pose(self, examples: Sequence[Example]) -> Problem:
+        candidates = padded([each.candidates for each in examples]) if self.pruner else None
+        return tree_problem(self._trees(tokens_of(examples), candidates), examples)
+
+    def finish(self, examples: Sequence[Example]) -> None:
+        some = examples[:: len(examples) // _SENTENCES_NAMED + 1]
+        tokens, heads = tokens_of(some), padded([each.gold for each in some])
+        for name, features in self.parts.items():
+            features.name_strongest(tokens, parts.tree_parts(tokens, heads, _PARTS[name][1]))
+
+    def analyse(self, sentences: Sequence[Sentence]) -> Analysis:
+        sentences = self.columns.filled(sentences)
+        tokens = Tokens.join(*self.attributes(sentences), rooted=True)
+        trees = self._trees(tokens, self.pruner and self.pruner.candidates(tokens))
+        tags = [list(each.columns.get(self.tag_column) or [MISSING] * len(each)) for each in sentences]
+
+        def read(heads: Tensor, confidence: bool) -> list[Sentence]:
+            relations = self.labeller.label(tokens, heads)
+            return self.answers(sentences, tags, heads, relations, trees if confidence else None)
+
+        return Analysis(trees, read)
+
+    def strongest_features(self, count: int = 20) -> list[Weight]:
+        index = self.labeller.index
+        found = [
+            Weight(self.feature_name(index.maker.templates, description), self.relations.items[relation], weight)
+            for description, relation, weight in index.strongest(count)
+        ]
+        for name, features in self.parts.items():
+            found += [
+                Weight(self.feature_name(features.maker.templates, description), f"({name})", weight)
+                for description, weight in features.strongest()[:count]
+            ]
+        return strongest(found, count)
+
+    def measure_name(self, measure: str, value: int) -> str:
+        return MEASURES[measure][value]
+
+    def _examples(self, sentences: Sequence[Sentence]) -> list[Example]:
+        pairs = zip(super().prepare(sentences), pieces(*self.attributes(sentences)), strict=True)
+        return [Example(len(each), np.array(each.heads), values=values) for each, values in pairs]
+
+    def _trees(self, tokens: Tokens, candidates: Tensor | None) -> DependencyTree | PrunedDependencyTree:
+        lengths = torch.from_numpy(tokens.lengths)
+        if candidates is None:
+            return self.trees(self.parts["arcs"](tokens, *parts.all_arcs(tokens)), lengths, validate_args=False)
+        candidates = candidates[..., : int((candidates >= 0).sum(-1).max())]
+        scores = {
+            name: features(tokens, *parts.candidate_parts(tokens, candidates, _PARTS[name][1]))
+            for name, features in self.parts.items()
+        }
+        return PrunedDependencyTree(
+            candidates, lengths=lengths, single_root=self.single_root, validate_args=False, **scores
+        )
+
+
+def _table_size(asked: Any, words: int) -> int:
+    least, most = _TABLE_SIZES
+    if asked == "auto":
+        return min(max(1 << (_WEIGHTS_PER_WORD * words).bit_length(), least), most)
+    if type(asked) is not int or asked.bit_count() != 1 or not least <= asked <= 1 << 30:
+        raise ValueError(f"model.table_size is {asked!r}; expected auto, or a power of 2 from {least} to 2**30")
+    return asked

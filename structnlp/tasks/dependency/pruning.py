@@ -1,0 +1,79 @@
+"""Chooses a few candidate heads for each word, by the marginals of a small first-order CRF."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from structnlp.data import Sentence
+from structnlp.learners.protocol import Problem
+from structnlp.nn.features.hashed import HashedFeatures
+from structnlp.nn.features.tokens import Tokens
+from structnlp.structures.dependency import DependencyTree
+from structnlp.structures.structure import Structure
+from structnlp.tasks.dependency.parts import all_arcs
+from structnlp.tasks.linear import Example, lengths_of, padded
+from structnlp.tasks.model import Trainable
+
+
+def tokens_of(examples: Sequence[Example]) -> Tokens:
+    return Tokens.join(np.concatenate([each.values for each in examples]), lengths_of(examples), rooted=True)
+
+
+def tree_problem(trees: Structure, examples: Sequence[Example]) -> Problem:
+    gold = padded([each.gold for each in examples])
+    return Problem(trees, gold, is_partial=bool((gold[trees.mask] < 0).any()))
+
+
+class Pruner(Trainable):
+    """Keeps at most ``most`` heads a word: those whose marginal is ``threshold`` of the likeliest head's, or more.
+
+    It shares the parser's ``examples`` and ``cost``.
+    """
+
+    is_linear = True
+
+    def __init__(
+        self,
+        arcs: HashedFeatures,
+        single_root: bool,
+        threshold: float,
+        most: int,
+        examples: Callable[[Sequence[Sentence]], list[Example]],
+        cost: Callable[[int], float],
+    ) -> None:
+        super().__init__()
+        if not 0 <= threshold <= 1 or most < 2:
+            found = f"model.threshold is {threshold} and model.candidates {most}"
+            raise ValueError(f"{found}; expected a threshold from 0 to 1 and at least 2 candidates")
+        self.arcs, self.single_root, self.threshold, self.most = arcs, single_root, threshold, most
+        self._examples, self._cost = examples, cost
+
+    def prepare(self, sentences: Sequence[Sentence]) -> list[Example]:
+        return self._examples(sentences)
+
+    def cost(self, length: int) -> float:
+        return self._cost(length)
+
+    def pose(self, examples: Sequence[Example]) -> Problem:
+        return tree_problem(self._trees(tokens_of(examples)), examples)
+
+    @torch.no_grad()
+    def candidates(self, tokens: Tokens, gold: Tensor | None = None) -> Tensor:
+        """``[B, N, K]``. They hold the best tree, so that there is always one, and a tree that agrees with ``gold``."""
+        trees = self._trees(tokens)
+        marginals = trees.marginals[:, :, 1:].transpose(1, 2)
+        shares = marginals / marginals.amax(-1, keepdim=True).clamp(min=torch.finfo(marginals.dtype).tiny)
+        heads = torch.arange(trees.words + 1)
+        is_possible = (heads <= trees.lengths[:, None, None]) & (heads != heads[1:, None]) & trees.mask[..., None]
+        for tree in [trees.argmax] if gold is None else [trees.argmax, trees.given(gold).argmax]:
+            shares = shares + 2 * (heads == tree[..., None])
+        shares, heads = torch.where(is_possible, shares, -1).sort(descending=True, stable=True)
+        kept = torch.where(shares >= self.threshold, heads, -1)[..., : self.most]
+        return pad(kept, (0, self.most - kept.shape[2]), value=-1)
+
+    def _trees(self, tokens: Tokens) -> DependencyTree:
+        arcs, lengths = self.arcs(tokens, *all_arcs(tokens)), torch.from_numpy(tokens.lengths)
+        return DependencyTree(arcs, lengths, single_root=self.single_root, validate_args=False)
