@@ -1,7 +1,9 @@
 """Runs a recurrence as ordinary Python on one sentence, and lists its derivations. It uses none of the compiler."""
 
 from contextlib import contextmanager
+from functools import reduce
 from itertools import product
+from operator import getitem
 
 
 class Derivations:
@@ -40,16 +42,39 @@ class Cells:
             self.cells[at] = value
 
 
+class Entries:
+    def __init__(self, listed, rows, columns):
+        self.found = []
+        for row in product(*map(range, rows)):
+            own = reduce(getitem, row, listed)
+            if all(0 <= number < extent for number, extent in zip(own, columns, strict=True)):
+                self.found.append((*row, *own))
+
+    def each(self, *at):
+        for entry in self.found:
+            if all(isinstance(index, str) or index == own for index, own in zip(at, entry, strict=True)):
+                named = tuple(own for index, own in zip(at, entry, strict=True) if isinstance(index, str))
+                yield named[0] if len(named) == 1 else named
+
+    def has(self, *at):
+        return at in self.found
+
+
 class PlainChart:
+    """``numbers`` holds each length and size, and each list as nested lists."""
+
     one, zero = Derivations([()]), Derivations()
 
     def __init__(self, **numbers):
-        self.length = self.size = numbers.__getitem__
+        self.length = self.size = self.list = numbers.__getitem__
         self.conditions, self.shapes = [], {}
 
     def scores(self, name, *shape, key=None):
         self.shapes[name] = shape
         return Scores(name)
+
+    def entries(self, name, *rows, columns):
+        return Entries(self.list(name), rows, columns)
 
     def table(self, *_, layout=None):
         return Cells(self)

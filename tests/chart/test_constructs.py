@@ -77,11 +77,55 @@ def trigrams(chart):
     return chart.sum(prefix[n - 1, b, c] for b in chart.each("b", labels) for c in chart.each("c", labels))
 
 
+def automaton(chart):
+    """A shared list: walked by either column, as a condition, by a column before its row, and around a nested sum."""
+    n, states, count = chart.length("n"), chart.size("states"), chart.size("count")
+    moves, ends = chart.scores("moves", n, count, key=0), chart.scores("ends", states, 2)
+    edges, prefix = chart.entries("edges", count, columns=[states, states]), chart.table("prefix", n + 1, states)
+    for q in chart.each("q", states):
+        prefix[0, q] = chart.one.where(edges.has(q, q, q + 1))
+    for t in chart.steps("t", n):
+        for q in chart.each("q", states):
+            prefix[t + 1, q] = chart.sum(
+                prefix[t, p] * moves[t, e] * (ends[p, 0] + ends[q, 1]) for e, p in edges.each("e", "p", q)
+            )
+    return chart.sum(prefix[n, q] * ends[q, 0] for q in chart.each("q", states) for _ in edges.each("e", q, "to"))
+
+
+def segments(chart):
+    """A list for each sentence: cells only at its entries, a column that counts backwards, and a lookup as a sum."""
+    n, slots = chart.length("n"), chart.size("slots")
+    spans, inside = chart.scores("spans", n, slots, key=0), chart.scores("inside", n)
+    starts = chart.entries("starts", n, slots, columns=[n])
+    piece, prefix = chart.table("piece", n, slots), chart.table("prefix", n + 1)
+    for j, k, i in starts.each("j", "k", "i"):
+        with chart.when(i <= j):
+            piece[j, k] = chart.sum(spans[j, k] * inside[h] for h in chart.each("h", i, j + 1))
+    prefix[0] = chart.one
+    for j in chart.steps("j", n):
+        prefix[j + 1] = chart.sum(
+            prefix[j - w] * piece[j, k] for w in chart.each("w", j + 1) for k in starts.each(j, "k", j - w)
+        )
+    return chart.sum(
+        prefix[n] * inside[n - 1 - w] for w in chart.each("w", n) for _ in starts.each(n - 1, 0, n - 1 - w)
+    )
+
+
+def column(rows):
+    return [[[number] for number in row] for row in rows]
+
+
+EDGES = [[0, 1], [1, 2], [2, -1], [1, 1], [2, 0], [3, 0], [2**63 - 1, 1], [2, 1], [1, -(2**63)]]
 SENTENCES = {  # the first is the longest
     lattice: [{"n": 2, "m": 3}, {"n": 0, "m": 2}],
     strided: [{"n": 5}, {"n": 1}],
     ternary: [{"n": 4, "labels": 2}, {"n": 2, "labels": 2}],
     trigrams: [{"n": 3, "labels": 3}, {"n": 1, "labels": 3}],
+    automaton: [{"n": n, "states": 3, "count": len(EDGES), "edges": EDGES} for n in (3, 1)],
+    segments: [
+        {"n": 4, "slots": 3, "starts": column([[-1, 0, 2], [1, 0, 4], [2**40, 1, 2], [2, 3, 0]])},
+        {"n": 2, "slots": 3, "starts": column([[0, -1, -7], [1, 3, 0], [0, 1, 2], [0, 1, 2]])},
+    ],
 }
 declared = cache(recurrence)
 
@@ -99,7 +143,9 @@ class Problem:
         self.scores = {name: torch.randn(shape, dtype=self.dtype, requires_grad=True) for name, shape in shapes.items()}
         lengths = [torch.tensor([each[name] for each in sentences], device=device) for name in compiled.program.lengths]
         on_device = {name: each.to(device) for name, each in self.scores.items()}
-        self.inference = Inference(compiled, on_device, lengths, len(charts), backend)
+        lists = [torch.tensor([each[name] for each in sentences], device=device) for name in compiled.lists]
+        lists = [each[0] if (each == each[0]).all() else each for each in lists]  # equal ones are shared
+        self.inference = Inference(compiled, on_device, lengths, len(charts), backend, tuple(lists))
 
     def totals(self):
         """For each sentence, the score of each derivation."""
@@ -162,8 +208,12 @@ def sample(problem):
 
 
 def cases():
-    """Types change how sums are held, so log Z runs in both. Each other transform meets two of the recurrences."""
-    others = {entropy: (lattice, strided), ranked: (strided, ternary), sample: (lattice, ternary)}
+    """Types change how sums are held, so log Z runs in both. Each other transform meets three of the recurrences."""
+    others = {
+        entropy: (lattice, strided, segments),
+        ranked: (strided, ternary, segments),
+        sample: (lattice, ternary, automaton),
+    }
     queries = (log_partition, best, *others)
     for declare, query, backend, dtype in product(SENTENCES, queries, BACKENDS, ("float32", "float64")):
         is_cheap = backend == "torch" or (backend == "triton" and torch.cuda.is_available())

@@ -3,6 +3,8 @@
 from functools import cache
 from itertools import groupby, pairwise, product
 
+import torch
+
 from structnlp.testing import Enumerator
 
 
@@ -206,6 +208,60 @@ class Parses(Enumerator):
         rules = [("rules", *rule) for rule in product(range(self.phrases), symbols, symbols) if length]
         words = list(product(range(length), range(self.tags)))
         return rules + [("terminals", *at) for at in words] + [("spans", i, i, self.phrases + tag) for i, tag in words]
+
+
+class ListedParses(Enumerator):
+    """Symbols 0 and 1 are nonterminals, and 2 and 3 preterminals."""
+
+    rules = ((1, 2, 3), (0, 0, 1), (0, 3, 2), (1, 1, 3), (0, 2, 0), (0, 1, 0), (1, 0, 2), (0, 2, 2), (0, 3, 1))
+
+    def __init__(self, unaries=(), has_spans=False, shared=True, words=4):
+        self.unaries, self.words, self.omitted = unaries, words, () if has_spans else ("spans",)
+        self.shared = dict.fromkeys(["rules", "root", "unaries"], 1) if shared else {}
+        self.options = {"rule_list": torch.tensor(self.rules)} | (
+            {"unary_list": torch.tensor(unaries)} if unaries else {}
+        )
+
+    def shapes(self, words):
+        shapes = {"terminals": (words, 2), "rules": (len(self.rules),), "root": (2,)}
+        if not self.unaries:
+            return shapes | {"spans": (words, words, 4)}
+        return shapes | {"unaries": (len(self.unaries),), "spans": (words, words, 2, 4)}
+
+    def subtrees(self, first, last):
+        """Each tree as its top symbol, the two symbols of each span, and its other parts."""
+        bare = [(2 + tag, {}, [("terminals", first, tag)]) for tag in range(2) if first == last]
+        for split in range(first, last):
+            for left, right in product(self.subtrees(first, split), self.subtrees(split + 1, last)):
+                for number, (parent, *children) in enumerate(self.rules):
+                    if children == [left[0], right[0]]:
+                        bare.append((parent, left[1] | right[1], [*left[2], *right[2], ("rules", number)]))
+        for symbol, spans, parts in bare:
+            yield symbol, spans | {(first, last): (symbol, symbol)}, parts
+            for number, (parent, child) in enumerate(self.unaries):
+                if child == symbol:
+                    yield parent, spans | {(first, last): (symbol, parent)}, [*parts, ("unaries", number)]
+
+    def structures(self, length):
+        if not length:
+            yield [], []
+        for top, spans, parts in self.subtrees(0, length - 1):
+            if top < 2 and self.unaries:
+                table = [[spans.get((i, j), (-1, -1)) for j in range(length)] for i in range(length)]
+                labels = [("spans", *span, *each) for span, both in spans.items() for each in enumerate(both)]
+                yield table, [*parts, *labels, ("root", top)]
+            elif top < 2:
+                at = {span: both[0] for span, both in spans.items()}
+                labels = [("spans", *span, symbol) for span, symbol in at.items()]
+                yield as_table(at, length, length), [*parts, *labels, ("root", top)]
+
+    def dead_ends(self, length):
+        """The chart tries every rule, and every symbol that a span's width allows."""
+        for name, shape in self.shapes(length).items() if length else ():
+            for at in product(*map(range, shape)):
+                is_raised_word = len(at) == 4 and at[0] == at[1] and at[2] == 1
+                if name != "spans" or is_raised_word or (at[0] <= at[1] and (at[0] == at[1]) == (at[-1] >= 2)):
+                    yield name, *at
 
 
 class Paths(Enumerator):

@@ -4,6 +4,7 @@ from enumerators import (
     Chains,
     Constituents,
     Dependencies,
+    ListedParses,
     Parses,
     Paths,
     PrunedDependencies,
@@ -14,6 +15,7 @@ from enumerators import (
 
 import structnlp as sn
 from structnlp.structures.pruned import PrunedDependencyTree
+from structnlp.structures.sparse_pcfg import SparsePCFG
 
 BOTH = ("siblings", "grandparents")
 STRUCTURES = {
@@ -26,6 +28,7 @@ STRUCTURES = {
     "valence": (sn.ValenceTree, Valences()),
     "constituency": (sn.ConstituencyTree, Constituents()),
     "pcfg": (sn.PCFG, Parses()),
+    "listed": (SparsePCFG, ListedParses(unaries=((0, 1), (1, 2), (0, 3)), words=3)),
     "alignment": (sn.MonotoneAlignment, Paths()),
     "ctc": (sn.CTC, Spellings()),
 }
@@ -41,6 +44,7 @@ OPTIONS = {
     "pruned_siblings_many_roots": (PrunedDependencyTree, PrunedDependencies(BOTH[:1], single_root=False)),
     "pruned_grandparents_many_roots": (PrunedDependencyTree, PrunedDependencies(BOTH[1:], single_root=False)),
     "pcfg_batched_spans": (sn.PCFG, Parses(2, 1, has_spans=True, shared=False, words=5)),
+    "listed_binary_batched_spans": (SparsePCFG, ListedParses(has_spans=True, shared=False, words=5)),
     "ctc_last_blank": (sn.CTC, Spellings(blank=3)),
 }
 EVERYTHING = STRUCTURES | OPTIONS

@@ -17,6 +17,7 @@ QUERIES = CORE | {"marginals", "second_derivatives", "mbr", "sample", "topk", "e
 QUERIES |= {"divergences", "expectation", "relaxed_sample", "random_batches", "finite_differences", "part_marginals"}
 ROUNDING = {"log_partition", "scales", "offsets", "finite_masks", "huge_scores", "half_precision"}
 REPETITIVE = {"scales", "grad_modes", "determinism", "no_structure", "inputs_unchanged", "half_precision"}
+SPARSE = {"part_marginals", "topk", "given", "restrict", "mbr", "edge_sizes", "wrong_arguments", "too_large"}
 INTERPRETED = {
     "chain": {"log_partition", "argmax", "topk", "entropy", "second_derivatives", "sample", "huge_scores", "ties"},
     "tree": {"log_partition", "argmax", "entropy", "sample"},
@@ -25,6 +26,11 @@ SMALL = {"chain": (sn.LinearChain, Chains(tags=2, words=3)), "tree": (sn.Depende
 
 
 def is_default(name, check, backend, dtype):
+    if name.startswith(("pruned", "listed")):  # their kernels are slow to compile; tests/chart covers the transforms
+        if backend == "torch":
+            return dtype == "float64" and (check in CORE or (name not in OPTIONS and check in SPARSE))
+        is_compiled = backend == "numba" or torch.cuda.is_available()
+        return is_compiled and dtype == "float32" and name not in OPTIONS and check == "argmax"
     if backend == "triton":
         return dtype == "float32" and (torch.cuda.is_available() or check in INTERPRETED.get(name, ()))
     if backend == "torch":
