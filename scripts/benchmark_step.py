@@ -8,6 +8,7 @@ same batches. On a CPU the clock is the process's CPU time.
 """
 
 import argparse
+import gc
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -89,9 +90,12 @@ def measure(case: str, encoder: str, count: int, device: torch.device, bfloat16:
         return clock() - start
 
     plan = BatchPlan(list(map(len, examples)), model.cost, config["data"]["batch_words"])
-    times = []
-    for indices in plan.shuffled(0)[:count]:
-        batch = [examples[index] for index in indices]
+    times: list[tuple[float, ...]] = []
+    batches = [[examples[index] for index in indices] for indices in plan.shuffled(0)[:count]]
+    for loss in (structured_loss, softmax_loss):  # compiles the charts and fills the optimiser's memory
+        step(loss, batches[0])
+    gc.collect()  # or one step would pay for a sweep of the whole corpus
+    for batch in batches:
         step(structured_loss, batch)  # the first step on a new shape builds kernels
         turn = 1 if len(times) % 2 else -1
         times.append(tuple([step(loss, batch) for loss in (softmax_loss, structured_loss)[::turn]][::turn]))

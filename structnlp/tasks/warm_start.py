@@ -31,10 +31,10 @@ def warm_start(folder: str, blueprint: Blueprint) -> tuple[Model, Blueprint]:
 
 
 def _with_shapes_of(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
-    """The new settings, except those that fix the shapes of the weights or say where they came from."""
+    """The new settings, except those that fix the shapes of the weights or what they were trained from."""
     settings = dict(new)
     for name, value in old.items():
-        if name in ("layers", "name") or name.endswith(("_size", "_json")):
+        if name in ("layers", "name", "tag_column") or name.endswith(("_size", "_json")):
             settings[name] = value
         elif isinstance(value, dict):
             settings[name] = _with_shapes_of(value, new[name])

@@ -12,9 +12,12 @@ from structnlp.data.sentence import UNKNOWN_HEAD
 from structnlp.learners.protocol import Problem
 from structnlp.nn.padding import pad
 from structnlp.structures.dependency import DependencyTree
+from structnlp.structures.pruned import PrunedDependencyTree
 from structnlp.tasks.dependency.metrics import AttachmentCounts
 from structnlp.tasks.dependency.projectivity import made_projective, share_out_of_reach
 from structnlp.tasks.model import Model, Survey
+
+Trees = DependencyTree | PrunedDependencyTree
 
 UNKNOWN_LABEL = -1
 
@@ -80,7 +83,7 @@ class Parser(Model):
         """The distribution over this parser's kind of tree."""
         return DependencyTree(arcs, lengths, projective=self.projective, single_root=self.single_root, **second_order)
 
-    def problem(self, trees: DependencyTree, sentences: Sequence[Sentence], side_loss: Tensor | float = 0.0) -> Problem:
+    def problem(self, trees: Trees, sentences: Sequence[Sentence], side_loss: Tensor | float = 0.0) -> Problem:
         """For unlabelled ``trees`` over sentences that `prepare` gave."""
         is_partial = any(UNKNOWN_HEAD in (sentence.heads or []) for sentence in sentences)
         return Problem(trees, self.gold_heads(sentences, trees.device), side_loss, is_partial)
@@ -95,7 +98,7 @@ class Parser(Model):
     def gold_relations(self, sentences: Sequence[Sentence], device: torch.device) -> Tensor:
         return _numbered([sentence.relations or [] for sentence in sentences], self.relations, device)
 
-    def choose(self, distribution: DependencyTree) -> Tensor:
+    def choose(self, distribution: Trees) -> Tensor:
         return distribution.mbr if self.decoding == "mbr" else distribution.argmax
 
     def answers(
@@ -104,7 +107,7 @@ class Parser(Model):
         tags: Sequence[list[str]],
         heads: Tensor,
         relations: Tensor,
-        confidence_from: DependencyTree | None,
+        confidence_from: Trees | None,
     ) -> list[Sentence]:
         """From each sentence's tags, and ``heads[B,N]`` and ``relations[B,N]`` with anything in their padding."""
         head_rows, relation_rows = heads.tolist(), relations.tolist()
@@ -137,6 +140,7 @@ def _numbered(rows: Sequence[list[str]], labels: Vocabulary, device: torch.devic
     return pad(numbers, UNKNOWN_LABEL, device)
 
 
-def _head_probabilities(trees: DependencyTree, heads: Tensor) -> Tensor:
-    marginals = trees.marginals.sum(-1) if trees.labelled else trees.marginals
-    return marginals[:, :, 1:].gather(1, heads.clamp(min=0)[:, None])[:, 0].clamp(max=1)
+def _head_probabilities(trees: Trees, heads: Tensor) -> Tensor:
+    if isinstance(trees, PrunedDependencyTree):
+        return (trees.marginals * (trees.candidates == heads[..., None])).sum(-1).clamp(max=1)
+    return trees.marginals[:, :, 1:].gather(1, heads.clamp(min=0)[:, None])[:, 0].clamp(max=1)
