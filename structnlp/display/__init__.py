@@ -1,0 +1,5 @@
+"""Pictures of distributions: a structure and its rivals, shaded by their marginals, as SVG and HTML."""
+
+from structnlp.display.pictures import Pictures, show
+
+__all__ = ["Pictures", "show"]
