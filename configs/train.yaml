@@ -2,6 +2,8 @@
 defaults:
   - _self_
   - experiment: ???
+  - logger: null
+  - cluster: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
@@ -11,6 +13,7 @@ data:
   dev: null  # chooses the best epoch
   test: null  # scored once, after training
   dev_fraction: auto  # the share to hold out if there is no dev file: 0.05 for a neural model, 0 for a linear one
+  folds: 0  # 2 or more cross-validates on the training sentences
   format: auto  # or conllu, conllx, columns, tagged, brackets
   encoding: utf-8
   label: null  # the column of the tags: upos, xpos, feats or a number from 1; by default UPOS, or the last column
@@ -20,17 +23,19 @@ output: outputs/${now:%Y-%m-%d_%H-%M-%S}  # the folder that becomes the model
 overwrite: false  # whether to replace a model, or a different unfinished run, in that folder
 init: null  # the folder of a trained model to start from
 seed: 0
+checkpoint_seconds: auto  # the least time between checkpoints; auto keeps their cost to a few percent
 
 trainer:  # any argument of Lightning's Trainer
   accelerator: auto  # or cpu, gpu
-  devices: 1
+  devices: 1  # on each node; they share each batch
+  num_nodes: 1
   max_epochs: 10
   precision: auto  # bf16-mixed on a CPU that has bfloat16 instructions, and otherwise 32-true
   gradient_clip_val: 5.0
   enable_progress_bar: true
   enable_model_summary: false
   num_sanity_val_steps: 0
-  logger: false  # metrics.csv is written in any case
+  logger: false  # metrics.csv is written in any case; logger=tensorboard, csv or wandb adds more
 
 hydra:
   # A sweep's jobs are numbered subfolders of `output`.

@@ -7,13 +7,13 @@ import logging
 import os
 import signal
 import sys
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import redirect_stdout, suppress
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from structnlp.data import CORPORA, FORMATS, Sentence, read_sentences, write_sentences
 from structnlp.errors import InputError
+from structnlp.tasks.cluster import OtherRankFailed
 
 if TYPE_CHECKING:
     from structnlp.tasks.model import Model
@@ -36,6 +36,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # a reader such as `head` has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
+    except OtherRankFailed:  # which has told the cause
+        return 1
     except (InputError, OSError) as error:
         print(f"structnlp: {' '.join(map(str.strip, str(error).splitlines()))}", file=sys.stderr)
         return 1
@@ -57,6 +59,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
 
     config = add("config", _config, "print an experiment's settings as a YAML file to start from")
     config.add_argument("experiment", metavar="EXPERIMENT")
+    config.add_argument("overrides", nargs="*", default=[], metavar="key=value", help="such as learner=svm")
 
     train = add("train", _train, "train a model")
     train.add_argument("target", metavar="EXPERIMENT|FILE.yaml")
@@ -125,32 +128,31 @@ def _list(options: argparse.Namespace) -> None:
 
 
 def _config(options: argparse.Namespace) -> None:
-    from structnlp.tasks.experiments.catalogue import starter_file
+    from structnlp.tasks.experiments.starter import starter_file
 
-    print(starter_file(options.experiment), end="")
+    print(starter_file(options.experiment, options.overrides), end="")
 
 
 def _train(options: argparse.Namespace) -> None:
     from structnlp.tasks.experiments.launch import launch
-    from structnlp.tasks.training import train
 
-    def job(experiment: str, config: dict[str, Any]) -> None:
-        with redirect_stdout(sys.stderr):  # progress bars go with the messages, and leave the output to the scores
-            results = train(experiment, config)
-        for split, scores in results.items():
-            print(f"{split:<6}{_format_scores(scores)}")
-
-    _show_own_messages_only()
-    launch(options.target, options.overrides, options.multirun, job)
-
-
-def _show_own_messages_only() -> None:
-    """Lightning's notes and tips are about its own API, which the user of this command does not call."""
     logging.basicConfig(format="%(message)s")
     logging.getLogger("structnlp").setLevel(logging.INFO)
-    for name in ("pytorch_lightning", "lightning_fabric"):
-        logging.getLogger(name).setLevel(logging.WARNING)
-    warnings.filterwarnings("ignore", module="pytorch_lightning")
+    for title, results in launch(options.target, options.overrides, options.multirun, _job).items():
+        print(title, end="\n" * bool(title))
+        _print_results(results)
+
+
+def _job(experiment: str, config: dict[str, Any]) -> Mapping[str, Mapping[str, float]]:
+    from structnlp.tasks.jobs import run_job
+
+    _print_results(results := run_job(experiment, config))
+    return results
+
+
+def _print_results(results: Mapping[str, Mapping[str, float]]) -> None:
+    for split, scores in results.items():
+        print(f"{split:<{max(map(len, ['test', *results]))}}  {_format_scores(scores)}")
 
 
 def _predict(options: argparse.Namespace) -> None:

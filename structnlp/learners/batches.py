@@ -14,27 +14,35 @@ class Batch(list[Any]):
 
 
 class Batches:
-    """A plan's batches, shuffled for the epoch that ``epoch`` reports if it is given.
+    """A plan's batches, in order or else shuffled for an epoch.
 
-    With ``fixed``, only the order of the batches changes, and not which examples share one.
+    ``position`` reports the epoch and how many of its batches are done. With ``fixed``, only the order of the batches
+    changes, and not which examples share one.
     """
 
     def __init__(
-        self, examples: Sequence[Any], plan: BatchPlan, epoch: Callable[[], int] | None = None, *, fixed: bool = False
+        self,
+        examples: Sequence[Any],
+        plan: BatchPlan,
+        position: Callable[[], tuple[int, int]] | None = None,
+        *,
+        fixed: bool = False,
     ) -> None:
-        self._examples, self._plan, self._epoch, self._fixed = examples, plan, epoch, fixed
+        self._examples, self._plan, self._position, self._fixed = examples, plan, position, fixed
 
     def __len__(self) -> int:
         return len(self._plan)
 
     def __iter__(self) -> Iterator[Batch]:
-        # A generator reads the epoch at its first batch, by when Lightning has restored a resumed run's count.
-        if self._epoch is None:
+        if self._position is None:
             yield from self.in_order()
-        elif self._fixed:
-            yield from random.Random(self._epoch()).sample(self.in_order(), len(self))
+            return
+        # A generator asks at its first batch, by when Lightning has restored a resumed run's counts.
+        epoch, done = self._position()
+        if self._fixed:
+            yield from random.Random(epoch).sample(self.in_order(), len(self))[done:]
         else:
-            yield from self._filled(self._plan.shuffled(self._epoch()))
+            yield from self._filled(self._plan.shuffled(epoch)[done:])
 
     def in_order(self) -> list[Batch]:
         return list(self._filled(self._plan.in_order()))

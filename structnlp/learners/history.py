@@ -23,7 +23,7 @@ class History(Callback):
         self.monitor, self.table = f"dev_{monitor}", table
         self.rows: list[dict[str, float]] = []
         self.best_weights: list[Tensor] = []
-        self._losses: list[Tensor] = []  # of the batches since the last row
+        self._losses: list[float] = []  # of the batches since the last row
         self._epoch = 0
 
     def is_behind(self, trainer: Trainer) -> bool:
@@ -33,7 +33,7 @@ class History(Callback):
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        self._losses.append(outputs["loss"] * trainer.accumulate_grad_batches)  # Lightning has divided by it
+        self._losses.append(float(outputs["loss"]) * trainer.accumulate_grad_batches)  # Lightning has divided by it
         self._epoch = trainer.current_epoch + 1
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -51,7 +51,7 @@ class History(Callback):
         self._add_row(trainer, learner, scores)
 
     def _add_row(self, trainer: Trainer, learner: Learner, scores: dict[str, float]) -> None:
-        loss = float(sum(self._losses)) / max(len(self._losses), 1)
+        loss = sum(self._losses) / max(len(self._losses), 1)
         measures = ({} if math.isnan(loss) else {"train_loss": loss}) | learner.measures
         self.rows.append({"epoch": self._epoch, "step": trainer.global_step, **measures, **scores})
         self._losses = []
@@ -69,3 +69,9 @@ class History(Callback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.rows, self.best_weights = state_dict["rows"], state_dict["best_weights"]
         self._losses, self._epoch = state_dict["losses"], state_dict["epoch"]
+
+    def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
+        checkpoint["measures"] = cast(Learner, pl_module).measures
+
+    def on_load_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
+        cast(Learner, pl_module).measures = checkpoint["measures"]

@@ -12,6 +12,7 @@ from structnlp.learners.learner import Learner
 from structnlp.learners.losses import negative_log_likelihood
 from structnlp.learners.protocol import Learnable
 from structnlp.learners.quasi_newton import QuasiNewton
+from structnlp.learners.sparse_descent import as_rows, rows_of
 
 
 class LBFGSLearner(Learner):
@@ -44,7 +45,8 @@ class LBFGSLearner(Learner):
             for total, gradient in zip(
                 newton.unflatten(newton.gradient), torch.autograd.grad(loss, self.weights), strict=True
             ):
-                total += gradient
+                rows, values = rows_of(gradient)
+                as_rows(total)[rows] += values  # torch's `+=` of a sparse tensor counts a 1-D view's offset twice
         loss = self.total(loss.detach())
         newton.loss += float(loss)
         if self.ends_epoch(batch_idx):
@@ -52,7 +54,8 @@ class LBFGSLearner(Learner):
             cast(Optimizer, self.optimizers()).step()
             objective, point = newton.search["objectives"][-1], newton.search["point"]
             self.measures = {"objective": objective, "nonzero_weights": int(point.count_nonzero())}
-            self.trainer.should_stop |= newton.search["has_converged"]
+            # Ranks on unlike processors may round differently, and must still stop together.
+            self.trainer.should_stop |= bool(self.total(torch.tensor(int(newton.search["has_converged"]))))
         return loss / sum(map(len, batch))
 
     def answer_weights(self) -> list[Tensor] | None:

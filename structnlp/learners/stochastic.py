@@ -30,11 +30,11 @@ class StochasticLearner(Learner):
         weight_decay: AdamW's.
         warmup: the share of AdamW's steps over which its rate rises.
         l2: C in a linear model's penalty of C/2 times the squared weights, against the loss of all sentences.
+        adaptive: whether a linear model's steps are AdaGrad's.
     """
 
     losses: Callable[[Problem], Tensor]
     linear_lr: ClassVar[float]
-    is_adaptive = True  # whether a linear model's steps are AdaGrad's
 
     def __init__(
         self,
@@ -45,12 +45,13 @@ class StochasticLearner(Learner):
         weight_decay: float = 0.0,
         warmup: float = 0.0,
         l2: float = 0.0,
+        adaptive: bool = True,
     ) -> None:
         super().__init__(model, seed)
         if lr != "auto" and type(lr) not in (int, float):
             raise InputError(f"learner.lr is {lr!r}; expected a number or auto")
         self.lr = float(lr) if lr != "auto" else self.linear_lr if model.is_linear else _ADAMW_LR
-        self.weight_decay, self.warmup, self.l2 = weight_decay, warmup, l2
+        self.weight_decay, self.warmup, self.l2, self.adaptive = weight_decay, warmup, l2, adaptive
         self.automatic_optimization = not model.is_linear
         self._descent: SparseDescent | None = None
 
@@ -105,7 +106,7 @@ class StochasticLearner(Learner):
 
         self.trainer.fit_loop.setup_data()
         shrinkage = self.l2 / max(self.trainer.num_training_batches, 1)
-        self._descent = SparseDescent(self.weights, self.lr, adaptive=self.is_adaptive, shrinkage=shrinkage)
+        self._descent = SparseDescent(self.weights, self.lr, adaptive=self.adaptive, shrinkage=shrinkage)
         return self._descent
 
 
@@ -113,7 +114,7 @@ class CRFLearner(StochasticLearner):
     """Conditional likelihood (Lafferty, McCallum and Pereira 2001)."""
 
     losses = staticmethod(negative_log_likelihood)
-    linear_lr = 0.3
+    linear_lr = 0.15
 
 
 class SVMLearner(StochasticLearner):
@@ -132,18 +133,18 @@ class PerceptronLearner(StochasticLearner):
 
     losses = staticmethod(perceptron_loss)
     linear_lr = 1.0
-    is_adaptive = False
 
     def combine(self, gradient: Tensor) -> Tensor:
         return gradient
 
     def finish_epoch(self, descent: "SparseDescent") -> None:
-        for pair in descent.with_timed_changes():
-            for values in pair:
+        # AdaGrad's sums too, so that one process's checkpoint is every process's.
+        for weight in self.weights:
+            for values in (weight.detach(), descent.state[weight]["timed_changes"], descent.state[weight]["squares"]):
                 self._mixed(values)
 
     def answer_weights(self) -> list[Tensor] | None:
         return [self._mixed(average) for average in super().answer_weights() or []]
 
     def _mixed(self, own: Tensor) -> Tensor:
-        return self.total(own).div_(self.trainer.world_size)
+        return self.total(own).div_(self.trainer.world_size) if self.trainer.world_size > 1 else own

@@ -1,1 +1,40 @@
-"""Models for each task, with their training and storage."""
+"""Models for each task, with their training and storage.
+
+The names here are what a user's own model builds on. They are imported on first use, as most of them load torch.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from structnlp.learners.protocol import Problem as Problem
+    from structnlp.tasks.dependency.parser import Parser as Parser
+    from structnlp.tasks.encoders import NeuralModel as NeuralModel
+    from structnlp.tasks.encoders import survey_encoder as survey_encoder
+    from structnlp.tasks.model import Analysis as Analysis
+    from structnlp.tasks.model import Model as Model
+    from structnlp.tasks.model import Stage as Stage
+    from structnlp.tasks.tagging.tagger import Tagger as Tagger
+
+_HOMES = {
+    "Analysis": "tasks.model",
+    "Model": "tasks.model",
+    "NeuralModel": "tasks.encoders",
+    "Parser": "tasks.dependency.parser",
+    "Problem": "learners.protocol",
+    "Stage": "tasks.model",
+    "Tagger": "tasks.tagging.tagger",
+    "survey_encoder": "tasks.encoders",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"structnlp.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

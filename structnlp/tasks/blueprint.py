@@ -1,11 +1,14 @@
 """Everything about a model except its weights, as plain data."""
 
+import json
+import os
 import pkgutil
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
-from structnlp.data import Vocabulary
+from structnlp.data import Sentence, Vocabulary
 from structnlp.errors import InputError
 from structnlp.tasks.model import Model
 
@@ -30,10 +33,12 @@ def code_name(settings: Mapping[str, Any]) -> str | None:
 
 def import_code(name: str | None) -> Code | None:
     """Only for a name that the user has typed, never for one that a stored model holds."""
+    if name and os.getcwd() not in sys.path:  # as under `python -m`, but last, so that it hides no installed package
+        sys.path.append(os.getcwd())
     try:
         code = pkgutil.resolve_name(name) if name else None
     except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"{name} cannot be imported: {error}; is its folder in PYTHONPATH?") from error
+        raise InputError(f"{name} cannot be imported: {error}; is it in the working folder or PYTHONPATH?") from error
     if name and not callable(code):
         raise InputError(f"{name} is {code!r:.60}; expected a class or a function")
     return code
@@ -54,6 +59,21 @@ class Blueprint:
     vocabularies: dict[str, Vocabulary]
     label: str | int | None  # the column that tags were read from, and are written to
     code: Code | None = None  # what `code_name` stands for; it is not stored
+
+    @classmethod
+    def survey(
+        cls, experiment: str, asked: Mapping[str, Any], sentences: Sequence[Sentence], label: str | int | None
+    ) -> Self:
+        """For a new model with the ``asked`` settings, which are a run's own and so may name code."""
+        code, own_class = import_code(code_name(asked)), {name: asked[name] for name in [_OWN_CLASS] if name in asked}
+        given = {name: value for name, value in asked.items() if name != _OWN_CLASS}
+        vocabularies, settings = model_class(experiment, asked, code).survey(sentences, given)
+        if own_class:
+            try:
+                settings = json.loads(json.dumps(settings))  # the constructor gets now what it will get on loading
+            except TypeError as error:
+                raise InputError(f"the settings from {asked[_OWN_CLASS]}.survey cannot be stored: {error}") from error
+        return cls(experiment, settings | own_class, vocabularies, label, code)
 
     def build(self) -> Model:
         """A model with fresh weights."""

@@ -1,30 +1,38 @@
 """One model under one learner, from its first weights to those that are kept."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from hydra.utils import instantiate
+from pytorch_lightning import Callback
 
 from structnlp.data import BatchPlan, Sentence
 from structnlp.errors import InputError
 from structnlp.learners.batches import Batches
 from structnlp.learners.history import History
 from structnlp.learners.learner import Learner
+from structnlp.tasks.checkpoints import Checkpoints
+from structnlp.tasks.cluster.team import Team
 from structnlp.tasks.model import Model
-from structnlp.tasks.run_folder import RunFolder
-from structnlp.tasks.trainer import build_trainer
+from structnlp.tasks.trainer import build_trainer, usual_failures
 
 
 class Fitting:
     """Building one checks the ``learner`` and ``trainer`` settings, and writes nothing."""
 
-    def __init__(
-        self, model: Model, config: Mapping[str, Any], folder: RunFolder, checkpoint: Path, table: Path
-    ) -> None:
-        self.model, self.config, self.checkpoint = model, config, checkpoint
+    def __init__(self, model: Model, config: Mapping[str, Any], team: Team, checkpoint: Path, table: Path) -> None:
+        self.model, self.config, self.team, self.checkpoint = model, config, team, checkpoint
         self.history = History(model.monitor, table)
-        self.trainer = build_trainer(config["trainer"], folder, checkpoint, self.history)
+        callbacks: list[Callback] = [self.history]
+        self._holding_signals: Any = nullcontext()
+        if config["trainer"].get("enable_checkpointing", True):
+            # Within an epoch, a linear model's ranks may each have their own weights or their own part of a sum.
+            checkpoints = Checkpoints(checkpoint, team, config["checkpoint_seconds"], within_epochs=not model.is_linear)
+            callbacks.append(checkpoints)
+            self._holding_signals = checkpoints.signals if checkpoints.within_epochs else nullcontext()
+        self.trainer = build_trainer(config["trainer"], table.parent, team, callbacks)
         if model.is_linear and self.trainer.strategy.root_device.type != "cpu":
             raise InputError("a linear model trains on the CPU alone; set trainer.accelerator=cpu")
         self.learner: Learner = instantiate(config["learner"], _partial_=True)(model, config["seed"])
@@ -33,19 +41,36 @@ class Fitting:
         """Train, or go on from the checkpoint, and leave the model ready to predict."""
         trainer, learner, history = self.trainer, self.learner, self.history
         examples = self.model.prepare(train)
-        batches = Batches(examples, self._plan(examples), lambda: trainer.current_epoch, fixed=learner.fixed_batches)
+        batches = Batches(examples, self._plan(examples), self._position, fixed=learner.fixed_batches)
         dev_batches = Batches(dev, self._plan(dev, self.model.batch_words)) if dev else None
         if not dev:
             trainer.limit_val_batches = 0
-        resumed = self.checkpoint if self.checkpoint.exists() else None
-        trainer.fit(learner, batches, dev_batches, ckpt_path=resumed, weights_only=True)
-        learner.settle()
-        if dev and history.is_behind(trainer):
-            trainer.validate(learner, dev_batches, verbose=False)
+        self._check_validation_interval(len(batches))
+        for logger in trainer.loggers:
+            logger.log_hyperparams(dict(self.config))
+        resumed = self.checkpoint if self.team.decide(self.checkpoint.exists) else None
+        with usual_failures():
+            with self._holding_signals:
+                trainer.fit(learner, batches, dev_batches, ckpt_path=resumed, weights_only=True)
+            learner.settle()
+            if dev and history.is_behind(trainer):
+                trainer.validate(learner, dev_batches, verbose=False)
         for tensor, best in zip(learner.learnt_state(), history.best_weights, strict=False):
             tensor.copy_(best)
         self.model.to(trainer.strategy.root_device).eval().finish(examples)
 
+    def _position(self) -> tuple[int, int]:
+        return self.trainer.current_epoch, self.trainer.fit_loop.batch_idx + 1
+
     def _plan(self, examples: Sequence[Any], budget: int | None = None) -> BatchPlan:
         budget = budget or self.config["data"]["batch_words"]
         return BatchPlan(list(map(len, examples)), self.model.cost, budget, seed=self.config["seed"])
+
+    def _check_validation_interval(self, batches: int) -> None:
+        trainer = self.trainer
+        interval, limit = trainer.val_check_interval, trainer.limit_train_batches
+        batches = min(limit, batches) if isinstance(limit, int) else int(limit * batches)
+        is_within_epochs = trainer.limit_val_batches and trainer.check_val_every_n_epoch is not None
+        if isinstance(interval, int) and is_within_epochs and interval > batches:
+            cause = f"trainer.val_check_interval is {interval}, and an epoch has {batches} batches"
+            raise InputError(f"{cause}; to count across epochs, add trainer.check_val_every_n_epoch=null")

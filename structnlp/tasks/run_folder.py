@@ -1,34 +1,56 @@
 """The ``output`` folder while a run is in progress: who may write to it, and what a run resumes from."""
 
-import io
 import json
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from copy import copy
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-import torch
 from filelock import FileLock, Timeout
-from pytorch_lightning.plugins.io import TorchCheckpointIO
 
 from structnlp.data import open_output
 from structnlp.errors import InputError
-from structnlp.tasks.storage import MANIFEST
+
+MANIFEST = "model.json"
+FOLD_SCORES = "folds.json"
 
 
 class RunFolder:
-    """A run keeps its checkpoint in a subfolder, so a model that it is to replace stays usable until the end."""
+    """A run keeps its checkpoints in a subfolder, so a model that it is to replace stays usable until the end."""
 
     def __init__(self, path: Path, overwrite: bool) -> None:
         self.path, self.overwrite = path, overwrite
-        self.metrics = path / "metrics.csv"
         self._unfinished = path / "unfinished-run"
         self._identity = self._unfinished / "config.json"
-        self._refuse_finished()
+        self._prefix = ""
+
+    @property
+    def metrics(self) -> Path:
+        return self.path / "metrics.csv"
 
     def checkpoint(self, stage: str = "checkpoint") -> Path:
-        return self._unfinished / f"{stage}.ckpt"
+        return self._unfinished / f"{self._prefix}{stage}.ckpt"
+
+    def checkpoints(self) -> list[Path]:
+        return list(self._unfinished.glob(f"{self._prefix}*.ckpt"))
+
+    def part(self, name: str) -> Self:
+        """The subfolder for one of this run's several models. Its checkpoints lie with the run's, under one claim."""
+        part = copy(self)
+        part.path, part._prefix = self.path / name, f"{name}."
+        return part
+
+    def refuse_finished(self) -> None:
+        if self.overwrite:
+            return
+        if (self.path / MANIFEST).exists():
+            raise InputError("holds a finished model; add overwrite=true to replace it", self.path)
+        if (self.path / FOLD_SCORES).exists():
+            raise InputError("holds a finished cross-validation; add overwrite=true to replace it", self.path)
+        if self.metrics.exists() and not self._unfinished.exists():
+            raise InputError("exists, and training would replace it; add overwrite=true to allow that", self.metrics)
 
     @contextmanager
     def claim(self, identity: Mapping[str, Any]) -> Iterator[None]:
@@ -41,23 +63,15 @@ class RunFolder:
         except OSError as error:
             raise InputError(f"cannot be the output folder: {error.strerror}", self.path) from error
         with lock:
-            self._refuse_finished()  # again: another run may have ended while this one read its data
+            self.refuse_finished()  # again: another run may have ended while this one read its data
             self._discard_other_run(identity)
             with open_output(self._identity) as stream:
                 json.dump(identity, stream, indent=2)
             yield
         shutil.rmtree(self._unfinished)
 
-    def _refuse_finished(self) -> None:
-        if self.overwrite:
-            return
-        if (self.path / MANIFEST).exists():
-            raise InputError("holds a finished model; add overwrite=true to replace it", self.path)
-        if self.metrics.exists() and not self._unfinished.exists():
-            raise InputError("exists, and training would replace it; add overwrite=true to allow that", self.metrics)
-
     def _discard_other_run(self, identity: Mapping[str, Any]) -> None:
-        if not (checkpoints := list(self._unfinished.glob("*.ckpt"))):
+        if not (checkpoints := self.checkpoints()):
             return
         earlier = json.loads(self._identity.read_bytes())
         changed = [key for key in {**earlier, **identity} if earlier.get(key) != identity.get(key)]
@@ -66,13 +80,3 @@ class RunFolder:
             raise InputError(f"{cause}; repeat its command to resume it, or add overwrite=true", self.path)
         for checkpoint in checkpoints if changed else ():
             checkpoint.unlink()
-
-
-class WholeCheckpoints(TorchCheckpointIO):
-    """Replaces a checkpoint in one step. Lightning's own writer copies it from the temporary folder's file system."""
-
-    def save_checkpoint(self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None) -> None:
-        contents = io.BytesIO()
-        torch.save(checkpoint, contents)
-        with open_output(path) as stream:
-            stream.buffer.write(contents.getbuffer())

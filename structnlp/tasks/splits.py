@@ -3,6 +3,7 @@
 import hashlib
 import random
 from collections.abc import Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,15 +22,18 @@ class Dataset(NamedTuple):
 
     def fingerprint(self) -> str:
         """Changes with any word or annotation that training depends on."""
-        columns = [sentence.columns for sentence in self.train]
-        return hashlib.sha256(repr((self.train, self.dev, columns)).encode()).hexdigest()
+        sentences = self.train + self.dev
+        lines = "\n".join(chain.from_iterable(each.source.lines for each in sentences if each.source))
+        shapes = (
+            len(self.train),
+            [len(each.words) for each in sentences],
+            [each.tree for each in sentences if each.tree],
+        )
+        return hashlib.sha256(f"{shapes}{lines}".encode()).hexdigest()
 
 
 def read_dataset(data: Mapping[str, Any], model: type[Model]) -> Dataset:
-    """Read every split now, so that a fault in the test file does not wait for the end of training.
-
-    A linear model does better to learn from all sentences than to choose its best epoch on some of them.
-    """
+    """Read every split now, so that a fault in the test file does not wait for the end of training."""
     train, dev, test = (
         list(
             read_sentences(
@@ -40,10 +44,24 @@ def read_dataset(data: Mapping[str, Any], model: type[Model]) -> Dataset:
         else []
         for path in _paths(data, _SAMPLES[str(model.gold)])
     )
-    fraction = data["dev_fraction"]
-    if dev or (model.is_linear and fraction in ("auto", 0)):
-        return Dataset(train, dev, test)
-    return Dataset(*_hold_out(train, _DEV_FRACTION if fraction == "auto" else fraction), test)
+    return Dataset(train, dev, test)
+
+
+def with_dev(dataset: Dataset, fraction: Any, model: type[Model]) -> Dataset:
+    """A linear model does better to learn from all sentences than to choose its best epoch on some of them."""
+    if dataset.dev or (model.is_linear and fraction in ("auto", 0)):
+        return dataset
+    return Dataset(*_hold_out(dataset.train, _DEV_FRACTION if fraction == "auto" else fraction), dataset.test)
+
+
+def folds_of(dataset: Dataset, count: int) -> list[Dataset]:
+    """Each training sentence is a test sentence in one of them. Like held-out sentences, they ignore the run's seed."""
+    sentences = dataset.train
+    if not 2 <= count <= len(sentences):
+        raise InputError(f"data.folds is {count}; expected from 2 to the {len(sentences):,} training sentences, or 0")
+    order = random.Random(0).sample(range(len(sentences)), len(sentences))
+    parts = (_parted(sentences, set(order[fold::count])) for fold in range(count))
+    return [Dataset(train, dataset.dev, test) for train, test in parts]
 
 
 def _paths(data: Mapping[str, Any], sample: str) -> list[Path | None]:
@@ -63,7 +81,10 @@ def _hold_out(sentences: list[Sentence], fraction: float) -> tuple[list[Sentence
         raise sentences[0].error("one sentence cannot be split into training and dev sets; give data.dev")
     count = min(max(round(fraction * len(sentences)), 1), len(sentences) - 1)
     # Not the run's seed: runs that differ only in it are then compared on the same sentences.
-    held = set(random.Random(0).sample(range(len(sentences)), count))
+    return _parted(sentences, set(random.Random(0).sample(range(len(sentences)), count)))
+
+
+def _parted(sentences: list[Sentence], held: set[int]) -> tuple[list[Sentence], list[Sentence]]:
     return (
         [sentence for index, sentence in enumerate(sentences) if index not in held],
         [sentence for index, sentence in enumerate(sentences) if index in held],

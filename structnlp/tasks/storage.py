@@ -19,16 +19,18 @@ from structnlp.data.files import FilePath
 from structnlp.errors import InputError
 from structnlp.tasks.blueprint import MODELS, Blueprint, Code, code_name
 from structnlp.tasks.model import Model
+from structnlp.tasks.run_folder import MANIFEST
 
 FORMAT_VERSION = 1
-MANIFEST = "model.json"
 _PART = re.compile(r"weights-[0-9a-f]{12}\.safetensors|(vocabulary|setting)-\w+-[0-9a-f]{12}\.json")
 _OWN_FILE = "_json"  # ends the name of a setting that is too long for the manifest, such as a tokenizer
 
 
 def save(folder: Path, blueprint: Blueprint, model: Model, notes: Mapping[str, Any]) -> None:
     """Make ``folder`` the model. ``notes`` go into ``model.json`` for people to read."""
-    weights = safetensors.torch.save({name: value.contiguous() for name, value in model.state_dict().items()})
+    # Copies, because safetensors refuses tied weights.
+    tensors = {name: value.to("cpu", copy=True).contiguous() for name, value in model.state_dict().items()}
+    weights = safetensors.torch.save(tensors)
     digest = hashlib.sha256(weights).hexdigest()
     weights_file = f"weights-{digest[:12]}.safetensors"
     vocabulary_files = {name: f"vocabulary-{name}-{digest[:12]}.json" for name in blueprint.vocabularies}

@@ -1,97 +1,106 @@
-"""One training run, from its settings to a stored model."""
+"""Training as a whole: from settings to a stored model, or to one for each fold of a cross-validation."""
 
-import logging
-from collections.abc import Mapping
-from dataclasses import replace
+import json
+import statistics
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import torch
-
+from structnlp.data import open_output
 from structnlp.errors import InputError
-from structnlp.tasks import storage
-from structnlp.tasks.blueprint import Blueprint, Code, code_name, import_code, model_class
+from structnlp.tasks.blueprint import code_name, import_code, model_class
+from structnlp.tasks.cluster.team import Team
 from structnlp.tasks.experiments.settings import flatten
-from structnlp.tasks.fitting import Fitting
-from structnlp.tasks.model import Model, Stage
-from structnlp.tasks.run_folder import RunFolder
-from structnlp.tasks.splits import Dataset, read_dataset
-from structnlp.tasks.trainer import usual_failures
-from structnlp.tasks.warm_start import warm_start
-
-_log = logging.getLogger(__name__)
+from structnlp.tasks.run import Results, Run, model_settings
+from structnlp.tasks.run_folder import FOLD_SCORES, RunFolder
+from structnlp.tasks.splits import Dataset, folds_of, read_dataset, with_dev
 
 # These may change between a run and its resumption. The data's paths may too, as the sentences are compared instead.
-_INCIDENTAL = {"output", "overwrite", "data.name", "data.train", "data.dev", "data.test", "trainer.enable_progress_bar"}
-_SHARED_WITH_STAGES = {
-    *("accelerator", "devices", "num_nodes", "strategy", "plugins", "precision"),
-    *("enable_progress_bar", "enable_model_summary", "enable_checkpointing"),
+_INCIDENTAL = {
+    *("output", "overwrite", "checkpoint_seconds", "cluster", "data.name", "data.train", "data.dev", "data.test"),
+    *("trainer.enable_progress_bar", "trainer.logger", "trainer.devices", "trainer.num_nodes"),
 }
-_STAGE_BATCH_WORDS = 1_000
 
 
-def train(experiment: str, config: Mapping[str, Any]) -> dict[str, dict[str, float]]:
-    """Train, store the weights that did best on the dev set in ``config["output"]``, and give their scores by split."""
+def train(experiment: str, config: Mapping[str, Any], team: Team | None = None) -> Results:
+    """Train, store the weights that did best on the dev set in ``config["output"]``, and give their scores by split.
+
+    With ``data.folds`` the scores are those of each fold, and then their ``mean`` and standard deviation, ``sd``.
+    """
+    team, data, asked = team or Team(), config["data"], model_settings(config)
     folder = RunFolder(Path(config["output"]).expanduser(), config["overwrite"])
-    asked = {key: config[key] for key in ["encoder"] if key in config} | config.get("model", {})
-    code = import_code(code_name(asked))
-    dataset = read_dataset(config["data"], model_class(experiment, asked, code))
-    model, blueprint = _initial_model(experiment, config, dataset, asked, code)
-    for sentence in dataset.dev + dataset.test:
-        model.compare(sentence, sentence)  # raises now if an annotation cannot be scored
-    stages = {}
-    for stage in model.stages():
-        checkpoint = folder.checkpoint(stage.name)
-        table = checkpoint.with_suffix(".csv")
-        stages[stage.name] = Fitting(stage.model, _stage_config(config, stage), folder, checkpoint, table)
-        stage.model.requires_grad_(False)
-    fitting = Fitting(model, config, folder, folder.checkpoint(), folder.metrics)
+    team.decide(folder.refuse_finished)
+    model = model_class(experiment, asked, import_code(code_name(asked)))
+    dataset = read_dataset(data, model)
+    claim = _claim(folder, _identity(experiment, config, dataset), team)
 
-    identity = {key: value for key, value in flatten(config).items() if key not in _INCIDENTAL}
-    with folder.claim({"experiment": experiment, "the sentences": dataset.fingerprint(), **identity}), usual_failures():
-        action = "Resuming" if any(each.checkpoint.exists() for each in (*stages.values(), fitting)) else "Training"
-        sizes = f"{len(dataset.train):,} training and {len(dataset.dev):,} dev sentences"
-        _log.info("%s %s on %s, into output=%s", action, experiment, sizes, folder.path)
-        for name, helper in stages.items():
-            _log.info("First, its %s", name.replace("-", " "))
-            for weight in helper.learner.weights:
-                weight.requires_grad = True
-            helper.run(dataset.train, [])
-            helper.model.requires_grad_(False)
-        fitting.run(dataset.train, dataset.dev)
-        held_out = {"dev": dataset.dev, "test": dataset.test}
-        scores = {split: model.evaluate(sentences) for split, sentences in held_out.items() if sentences}
-        storage.save(folder.path, blueprint, model, {"scores": scores, "config": config})
-    _log.info("The model is in %s", folder.path)
-    return scores
+    def run(dataset: Dataset, folder: RunFolder) -> Run:
+        return Run(experiment, config, with_dev(dataset, data["dev_fraction"], model), folder, team)
+
+    if not data["folds"]:
+        only = run(dataset, folder)
+        with claim:
+            return only.complete()
+    folds = {f"fold-{number}": fold for number, fold in enumerate(folds_of(dataset, data["folds"]), 1)}
+    ready = {"fold-1": run(folds["fold-1"], folder.part("fold-1"))}  # a wrong setting is found before any writing
+    with claim:
+        results = {}
+        for name, fold in folds.items():
+            part = folder.part(name)
+            if not (scores := team.decide(partial(_start_fold, part))):
+                scores = (ready.pop(name, None) or run(fold, part)).complete()["test"]
+                team.decide(partial(_end_fold, part, scores))
+            results[name] = scores
+        results |= _summary(results)
+        team.decide(partial(_write_json, folder.path / FOLD_SCORES, results))
+    return results
 
 
-def _stage_config(config: Mapping[str, Any], stage: Stage) -> dict[str, Any]:
-    """A stage runs on the run's devices, but under none of its limits, loggers or callbacks."""
-    trainer = {name: value for name, value in config["trainer"].items() if name in _SHARED_WITH_STAGES}
+def _identity(experiment: str, config: Mapping[str, Any], dataset: Dataset) -> dict[str, Any]:
+    """What an unfinished run must share with the one that resumes it."""
+    settings = {
+        key: value
+        for key, value in flatten(config).items()
+        if not _INCIDENTAL & {key.partition(".")[0], ".".join(key.split(".")[:2])}
+    }
+    return {"experiment": experiment, "the sentences": dataset.fingerprint(), **settings}
+
+
+@contextmanager
+def _claim(folder: RunFolder, identity: Mapping[str, Any], team: Team) -> Iterator[None]:
+    everyones = team.gather(identity)
+    if differing := {key for own in everyones for key in own if own[key] != everyones[0].get(key)}:
+        raise InputError(f"the ranks differ in {', '.join(sorted(differing))}")
+    with ExitStack() as held:
+        team.decide(lambda: held.enter_context(folder.claim(identity)))
+        yield
+
+
+def _start_fold(part: RunFolder) -> dict[str, float] | None:
+    """Its scores, if this run finished it before it was stopped."""
+    if (record := part.checkpoint("scores")).exists():
+        return json.loads(record.read_bytes())
+    part.path.mkdir(exist_ok=True)
+    return None
+
+
+def _end_fold(part: RunFolder, scores: Mapping[str, float]) -> None:
+    spent = part.checkpoints()
+    _write_json(part.checkpoint("scores"), scores)
+    for checkpoint in spent:
+        checkpoint.unlink()
+
+
+def _summary(folds: Results) -> Results:
+    names = [name for name in folds["fold-1"] if all(name in scores for scores in folds.values())]
     return {
-        "seed": config["seed"],
-        "data": {"batch_words": _STAGE_BATCH_WORDS},
-        "learner": {"_target_": "structnlp.learners.stochastic.CRFLearner"},
-        "trainer": trainer | {"max_epochs": stage.epochs, "logger": False},
+        title: {name: statistic([scores[name] for scores in folds.values()]) for name in names}
+        for title, statistic in (("mean", statistics.fmean), ("sd", statistics.stdev))
     }
 
 
-def _initial_model(
-    experiment: str, config: Mapping[str, Any], dataset: Dataset, asked: Mapping[str, Any], code: Code | None
-) -> tuple[Model, Blueprint]:
-    torch.manual_seed(config["seed"])
-    try:
-        vocabularies, settings = model_class(experiment, asked, code).survey(dataset.train, asked)
-        blueprint = Blueprint(experiment, settings, vocabularies, config["data"]["label"], code)
-        start, blueprint = warm_start(config["init"], blueprint) if config["init"] else (None, blueprint)
-        model = blueprint.build()
-        model.initialize(dataset.train, start)
-    except InputError:
-        raise
-    except (TypeError, ValueError) as error:
-        raise InputError(str(error)) from error
-    source = dataset.train[0].source
-    if model.inputs and source and source.format == "columns":  # so that answers never replace a column that is read
-        blueprint = replace(blueprint, label=source.tag_column + 1)
-    return model, blueprint
+def _write_json(path: Path, value: Any) -> None:
+    with open_output(path) as stream:
+        stream.write(json.dumps(value, indent=2) + "\n")

@@ -3,46 +3,34 @@
 import math
 import re
 from collections.abc import Collection, Mapping
+from functools import cache
 from inspect import signature
-from itertools import product
 from typing import Any
 
-from hydra.errors import ConfigCompositionException
-from pytorch_lightning import Trainer
+from hydra.utils import get_class
 
 from structnlp.errors import InputError
-from structnlp.tasks.experiments.catalogue import compose, default_settings, groups, suggestion
+from structnlp.tasks.experiments.catalogue import groups, suggestion
 from structnlp.tasks.experiments.overrides import PATHS
 from structnlp.tasks.experiments.settings import flatten
 
-_TRAINER_TYPES = {f"trainer.{name}": str(type_.annotation) for name, type_ in signature(Trainer).parameters.items()}
+_MAY_BE_NUMBERS = ("data.label", "cluster.partition", "cluster.account")
 
 
-def possible_defaults(experiment: str, overrides: Mapping[str, str]) -> list[dict[str, Any]]:
-    """The default settings under each combination of learner and encoder that the overrides choose or sweep over."""
-    options = []
-    for group, known in groups().items():
-        if group in overrides:
-            choices = [choice.strip("'\" ") for choice in overrides[group].split(",")]
-            for choice in set(choices) - set(known):
-                hint = suggestion(choice, known, f"expected one of {', '.join(known)}")
-                raise InputError(f"there is no {group} {choice!r}; {hint}")
-            options.append([f"{group}={choice}" for choice in choices])
-    try:
-        return [default_settings(experiment, chosen) for chosen in product(*options)]
-    except ConfigCompositionException as error:
-        chosen = compose(experiment, with_hydra=True).hydra.runtime.choices
-        lacking = [group for group in groups() if group in overrides and group not in chosen]
-        raise InputError(f"{experiment} has no {' or '.join(lacking)}" if lacking else str(error)) from error
+@cache
+def _trainer_types() -> dict[str, str]:
+    from pytorch_lightning import Trainer  # only when needed, so that `structnlp config` answers without torch
+
+    return {f"trainer.{name}": str(type_.annotation) for name, type_ in signature(Trainer).parameters.items()}
 
 
 def check_keys(keys: Collection[str], defaults: Mapping[str, Any]) -> None:
-    known = {*flatten(defaults), *groups(), *_TRAINER_TYPES}
-    for key in keys:
+    packaged = {*flatten(defaults), *groups()}
+    for key in (key for key in keys if key not in packaged and not key.startswith(("hydra.", "hydra/"))):
         if key.startswith("model.") and "model._target_" in keys:  # a user's own model has its own settings
             continue
-        is_in_trainer_argument = ".".join(key.split(".")[:2]) in _TRAINER_TYPES  # such as trainer.logger._target_
-        if key not in known and not is_in_trainer_argument and not key.startswith(("hydra.", "hydra/")):
+        if ".".join(key.split(".")[:2]) not in _trainer_types():  # which may go on, as in trainer.logger._target_
+            known = packaged | set(_trainer_types())
             same_name = [name for name in sorted(known) if name.endswith(f".{key}")]
             hint = suggestion(key, known, "`structnlp config` prints the keys")
             raise InputError(f"there is no setting {key}; {f'did you mean {same_name[0]}?' if same_name else hint}")
@@ -51,7 +39,7 @@ def check_keys(keys: Collection[str], defaults: Mapping[str, Any]) -> None:
 def check_values(config: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:
     """Each value must be of its default's kind. Lightning checks the ranges of its own arguments."""
     values = flatten(config)
-    for key, annotation in _TRAINER_TYPES.items():
+    for key, annotation in _trainer_types().items():
         if isinstance(values.get(key), str) and not re.search("str|Literal", annotation):
             raise InputError(f"{key} is {values[key]!r}; expected {annotation.replace('typing.', '')}")
     for key, default in flatten(defaults).items():
@@ -72,6 +60,13 @@ def check_values(config: Mapping[str, Any], defaults: Mapping[str, Any]) -> None
         elif key in PATHS:
             is_valid, expected = isinstance(value, str), "one path"
         else:
-            is_valid, expected = isinstance(value, str) or (key == "data.label" and type(value) is int), "a name"
+            is_valid, expected = isinstance(value, str) or (key in _MAY_BE_NUMBERS and type(value) is int), "a name"
         if not is_valid:
             raise InputError(f"{key} is {value!r}; expected {expected}")
+
+
+def check_learner_splits(config: Mapping[str, Any], processes: int) -> None:
+    if processes > 1 and not (learner := get_class(config["learner"]["_target_"])).can_be_split:  # type: ignore[attr-defined]
+        name = learner.__name__.removesuffix("Learner").lower()
+        cause = f"learner={name} cannot be split among {processes} processes, as each step needs the last one's weights"
+        raise InputError(f"{cause}; use one device, or learner=lbfgs")

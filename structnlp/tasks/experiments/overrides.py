@@ -2,6 +2,7 @@
 
 import json
 import os
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,12 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from structnlp.errors import InputError
+from structnlp.tasks.experiments.catalogue import groups
 from structnlp.tasks.experiments.settings import flatten
 
 DATA_FILES = ("data.train", "data.dev", "data.test")
 PATHS = (*DATA_FILES, "output", "init", "encoder.vectors", "trainer.default_root_dir")
+_NAMES = ("data.name", "encoder.name")
 
 
 def read_request(target: str, arguments: list[str], sweep: bool) -> tuple[str, dict[str, str]]:
@@ -34,7 +37,9 @@ def _read_argument(argument: str, sweep: bool) -> tuple[str, str]:
         raise InputError(f"expected key=value, found {argument!r}")
     key = _full_key(key.lstrip("+"))
     is_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
-    if key not in (*PATHS, "data.name") or value == "null" or is_quoted:
+    if key.startswith("model.") and key.endswith("templates") and value.startswith("["):
+        return key, ",".join(_literal(_templates(each)) for each in _split_at_commas(value))
+    if key not in (*PATHS, *_NAMES) or value == "null" or is_quoted:
         return key, value
     if not value:
         raise InputError(f"{key} is empty")
@@ -42,12 +47,27 @@ def _read_argument(argument: str, sweep: bool) -> tuple[str, str]:
     return key, ",".join(_literal(os.path.expanduser(path)) for path in (value.split(",") if is_swept else [value]))
 
 
+def _templates(text: str) -> list[str]:
+    """A list whose items have brackets and spaces of their own, and whose quotes the shell may have taken."""
+    if not (text.startswith("[") and text.endswith("]")):
+        raise InputError(f"{text} cannot be parsed; expected a list such as [word,'word[-1] word']")
+    return [each.strip("'\"") for each in _split_at_commas(text[1:-1]) if each]
+
+
+def _split_at_commas(text: str) -> list[str]:
+    """At those outside brackets."""
+    depths = accumulate((sign in "[(") - (sign in "])") for sign in text)
+    cuts = [index for index, depth in enumerate(depths) if text[index] == "," and not depth]
+    return [text[start + 1 : end].strip() for start, end in pairwise([-1, *cuts, len(text)])]
+
+
 def _read_file(path: Path) -> tuple[str, dict[str, str]]:
     try:
         settings = OmegaConf.to_container(OmegaConf.load(path))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
-        raise InputError(f"not valid YAML: {error.problem}", path, line) from error
+        hint = "; after a line such as `learner: svm`, write `learner.lr: 0.1`" * ("duplicate" in str(error.problem))
+        raise InputError(f"not valid YAML: {error.problem}{hint}", path, line) from error
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror or error}", path) from error
     except (yaml.YAMLError, OmegaConfBaseException, UnicodeError) as error:
@@ -55,11 +75,14 @@ def _read_file(path: Path) -> tuple[str, dict[str, str]]:
     if not isinstance(settings, dict) or not isinstance(settings.get("experiment"), str):
         raise InputError("expected a line such as `experiment: dependency/neural`; `structnlp list` names them", path)
     experiment = settings.pop("experiment")
-    overrides = {}
+    overrides, choices = {}, groups()
     for key, value in flatten(settings).items():
-        if key in PATHS and type(value) in (str, int) and not str(value).startswith("${"):
-            value = str(path.parent / os.path.expanduser(str(value)))
-        overrides[_full_key(key)] = _literal(value)
+        beside = path.parent / os.path.expanduser(str(value))
+        is_path = key in PATHS or (key == "encoder.name" and os.path.isdir(beside))
+        if is_path and type(value) in (str, int) and not str(value).startswith("${"):
+            value = str(beside)
+        # Hydra takes no quotes around the choice of a group.
+        overrides[_full_key(key)] = value if value in choices.get(key, ()) else _literal(value)
     return experiment, overrides
 
 

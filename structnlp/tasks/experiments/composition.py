@@ -1,0 +1,73 @@
+"""An experiment's settings under a user's overrides."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from copy import deepcopy
+from itertools import product
+from typing import Any, cast
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
+from hydra.errors import ConfigCompositionException, HydraException, OverrideParseException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from structnlp.errors import InputError
+from structnlp.tasks.experiments.catalogue import chosen_groups, compose, groups, suggestion
+from structnlp.tasks.experiments.checks import check_keys
+
+
+def written(overrides: Mapping[str, str]) -> list[str]:
+    """``++`` lets a key be new, as most of the trainer's are; the keys have been checked already."""
+    return [f"{'++' * key.startswith(('trainer.', 'model.'))}{key}={value}" for key, value in overrides.items()]
+
+
+def job_settings(
+    experiment: str, overrides: Mapping[str, str], sweep: bool
+) -> Iterator[tuple[DictConfig, dict[str, Any]]]:
+    """Each job's settings, and the defaults under its choice of `groups`. Hydra composes once for each such choice."""
+    parser, known = OverridesParser.create(), groups()
+    parsed = {key: parser.parse_override(f"x={value}") for key, value in overrides.items() if key[:5] != "hydra"}
+    options = {key: _values(key, override, sweep, parser) for key, override in parsed.items()}
+    chosen = [key for key in options if key in known]
+    plain = [key for key in options if key not in known]
+    for choices in product(*(options[key] for key in chosen)):
+        base = _composed(experiment, dict(zip(chosen, map(str, choices), strict=True)))
+        defaults = cast(dict[str, Any], OmegaConf.to_container(base))
+        check_keys(overrides, defaults)
+        for values in product(*(options[key] for key in plain)):
+            composed = deepcopy(base) if sweep else base
+            for key, value in zip(plain, values, strict=True):
+                OmegaConf.update(composed, key, value, merge=True, force_add=True)
+            yield composed, defaults
+
+
+@contextmanager
+def hydra_errors() -> Iterator[None]:
+    try:
+        yield
+    except OverrideParseException as error:
+        value = error.override.removeprefix("x=")
+        raise InputError(f"{value} cannot be parsed; put quotes around a value with such signs") from error
+    except (HydraException, OmegaConfBaseException) as error:
+        raise InputError(str(error).strip().partition("\n")[0]) from error
+
+
+def _values(key: str, override: Override, sweep: bool, parser: OverridesParser) -> list[Any]:
+    if not override.is_sweep_override():
+        return [override.value()]
+    if not sweep:
+        raise InputError(f"{key} has several values; add -m to sweep over them")
+    return [parser.parse_override(f"x={text}").value() for text in override.sweep_string_iterator()]
+
+
+def _composed(experiment: str, choices: Mapping[str, str]) -> DictConfig:
+    for group, choice in choices.items():
+        if choice not in (known := groups()[group]):
+            hint = suggestion(choice, known, f"expected one of {', '.join(known)}")
+            raise InputError(f"there is no {group} {choice!r}; {hint}")
+    try:
+        return compose(experiment, [f"{group}={choice}" for group, choice in choices.items()])
+    except ConfigCompositionException as error:
+        lacking = [group for group in choices if group not in chosen_groups(experiment)]
+        raise InputError(f"{experiment} has no {' or '.join(lacking)}" if lacking else str(error)) from error
