@@ -1,6 +1,7 @@
 """Words in context from a pretrained transformer."""
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 import torch
@@ -115,7 +116,7 @@ class TransformerEncoder(nn.Module):
         outputs = self.network(inputs_embeds=embedded, attention_mask=mask, output_hidden_states=True, return_dict=True)
         # Layers differ greatly in scale.
         layers = [functional.layer_norm(states.float(), [self.size]) for states in outputs.hidden_states[1:]]
-        return sum(weight * states for weight, states in zip(self.layer_weights.softmax(0), layers, strict=True))
+        return reduce(torch.add, map(torch.mul, self.layer_weights.softmax(0), layers))
 
 
 def _shapes(word: str, subwords: int) -> list[int]:
