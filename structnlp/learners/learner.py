@@ -76,8 +76,8 @@ class Learner(LightningModule):
 
     def on_train_batch_start(self, batch: Sequence[Any], batch_idx: int) -> None:
         # Checkpoints hold no generator state; seeded from the step, a resumed run equals an unbroken one.
-        if not self.model.is_linear:
-            torch.manual_seed(hash((self.seed, self.current_epoch, batch_idx, self.global_rank)))
+        seed = torch.default_generator.manual_seed if self.device.type == "cpu" else torch.manual_seed  # much quicker
+        seed(hash((self.seed, self.current_epoch, batch_idx, self.global_rank)))
 
     def on_validation_start(self) -> None:
         self._take_answer_weights()

@@ -31,6 +31,7 @@ class StochasticLearner(Learner):
         warmup: the share of AdamW's steps over which its rate rises.
         l2: C in a linear model's penalty of C/2 times the squared weights, against the loss of all sentences.
         adaptive: whether a linear model's steps are AdaGrad's.
+        dropout: the share of a linear tagger's features that each step leaves out.
     """
 
     losses: Callable[[Problem], Tensor]
@@ -46,14 +47,24 @@ class StochasticLearner(Learner):
         warmup: float = 0.0,
         l2: float = 0.0,
         adaptive: bool = True,
+        dropout: float = 0.0,
     ) -> None:
         super().__init__(model, seed)
         if lr != "auto" and type(lr) not in (int, float):
             raise InputError(f"learner.lr is {lr!r}; expected a number or auto")
+        if not 0 <= dropout < 1:
+            raise InputError(f"learner.dropout is {dropout}; expected at least 0 and less than 1")
+        self.dropout = dropout
         self.lr = float(lr) if lr != "auto" else self.linear_lr if model.is_linear else _ADAMW_LR
         self.weight_decay, self.warmup, self.l2, self.adaptive = weight_decay, warmup, l2, adaptive
         self.automatic_optimization = not model.is_linear
         self._descent: SparseDescent | None = None
+
+    def setup(self, stage: str) -> None:
+        # Not on construction: the stages inside the model are first trained by learners of their own.
+        for module in cast(nn.Module, self.model).modules():
+            if hasattr(module, "feature_dropout"):
+                module.feature_dropout = self.dropout  # type: ignore[assignment]
 
     def training_step(self, batch: Sequence[Any], batch_idx: int) -> Tensor:
         own, words = self.share(batch), sum(map(len, batch))

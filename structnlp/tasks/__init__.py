@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from structnlp.tasks.model import Analysis as Analysis
     from structnlp.tasks.model import Model as Model
     from structnlp.tasks.model import Stage as Stage
+    from structnlp.tasks.model import Trainable as Trainable
     from structnlp.tasks.tagging.tagger import Tagger as Tagger
 
 _HOMES = {
@@ -26,6 +27,7 @@ _HOMES = {
     "Problem": "learners.protocol",
     "Stage": "tasks.model",
     "Tagger": "tasks.tagging.tagger",
+    "Trainable": "tasks.model",
     "survey_encoder": "tasks.encoders",
 }
 

@@ -15,14 +15,14 @@ from structnlp.learners.history import History
 from structnlp.learners.learner import Learner
 from structnlp.tasks.checkpoints import Checkpoints
 from structnlp.tasks.cluster.team import Team
-from structnlp.tasks.model import Model
+from structnlp.tasks.model import Trainable
 from structnlp.tasks.trainer import build_trainer, usual_failures
 
 
 class Fitting:
     """Building one checks the ``learner`` and ``trainer`` settings, and writes nothing."""
 
-    def __init__(self, model: Model, config: Mapping[str, Any], team: Team, checkpoint: Path, table: Path) -> None:
+    def __init__(self, model: Trainable, config: Mapping[str, Any], team: Team, checkpoint: Path, table: Path) -> None:
         self.model, self.config, self.team, self.checkpoint = model, config, team, checkpoint
         self.history = History(model.monitor, table)
         callbacks: list[Callback] = [self.history]
