@@ -8,13 +8,12 @@ import sys
 import time
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
 
 import structnlp as sn
-from structnlp.structures.pruned import PrunedDependencyTree
-from structnlp.structures.sparse_pcfg import SparsePCFG
 
 Build = Callable[[], sn.Structure]
 
@@ -31,13 +30,13 @@ def pruned(batch: int, words: int, slots: int, filled: float) -> Build:
     priority.diagonal(0, 1, 2).zero_()
     counts = (torch.empty(batch, words, 1).exponential_() * filled).ceil() if filled < slots else slots
     candidates = priority.topk(slots, largest=False).indices.where(torch.arange(slots) < counts, -1)
-    triples = {"siblings": scores(batch, words, slots, words + 1), "grandparents": scores(batch, words, slots, slots)}
-    return partial(PrunedDependencyTree, candidates, scores(batch, words, slots), **triples)
+    arcs, siblings, grandparents = (scores(batch, words, slots, *last) for last in ([], [words + 1], [slots]))
+    return partial(sn.PrunedDependencyTree, candidates, arcs, siblings=siblings, grandparents=grandparents)
 
 
 def unpruned(batch: int, words: int) -> Build:
-    triples = {name: scores(batch, *[words + 1] * 3) for name in ("siblings", "grandparents")}
-    return partial(sn.DependencyTree, scores(batch, words + 1, words + 1), **triples)
+    arcs, siblings, grandparents = (scores(batch, *[words + 1] * rank) for rank in (2, 3, 3))
+    return partial(sn.DependencyTree, arcs, siblings=siblings, grandparents=grandparents)
 
 
 def listed(batch: int, words: int, phrases: int, tags: int, rules: int, unaries: int) -> Build:
@@ -52,8 +51,8 @@ def listed(batch: int, words: int, phrases: int, tags: int, rules: int, unaries:
         found = found[found[:, 0] != found[:, 1]]
         return found[torch.randperm(len(found))[:count]]
 
-    unary = {"unary_list": drawn(unaries, 1), "unaries": scores(unaries)} if unaries else {}
-    return partial(SparsePCFG, scores(batch, words, tags), drawn(rules, 2), scores(rules), scores(phrases), **unary)
+    unary: dict[str, Any] = {"unary_list": drawn(unaries, 1), "unaries": scores(unaries)} if unaries else {}
+    return partial(sn.SparsePCFG, scores(batch, words, tags), drawn(rules, 2), scores(rules), scores(phrases), **unary)
 
 
 def dense(batch: int, words: int, phrases: int, tags: int) -> Build:

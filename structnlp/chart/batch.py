@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from structnlp.chart.form import Program, Table, padded
+from structnlp.chart.indices import Relation
 from structnlp.chart.recurrences import program_of
 
 _ALWAYS_FITS = 1 << 26  # bytes; asking the system costs more than a chart this small
@@ -73,7 +74,7 @@ def extents_of(recurrence: str, shapes: tuple[torch.Size, ...], batch_size: int)
     return tuple(measure(program_of(recurrence), shapes, batch_size).values())
 
 
-def shape_of(program: Program, table: Table, extents: dict[str, int]) -> tuple[int, ...]:
+def shape_of(program: Program, table: Table | Relation, extents: dict[str, int]) -> tuple[int, ...]:
     """The shape of a table for the longest sentence."""
     values = extents | {name: extents[padded(name)] for name in program.lengths}
     return tuple(torch.sym_max(extent.evaluate(values), 0) for extent in table.shape)

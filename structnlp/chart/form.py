@@ -300,7 +300,7 @@ class Program:
         ]
         return (*lengths, *(variable(name) - 1 for name in self.sizes))
 
-    def padded_shape(self, table: Table) -> tuple[Index, ...]:
+    def padded_shape(self, table: Table | Relation) -> tuple[Index, ...]:
         return domains.substitute(table.shape, {name: variable(padded(name)) for name in self.lengths})
 
     def axes(self, table: Table) -> tuple[tuple[str, ...], tuple[Index, ...]]:

@@ -111,7 +111,8 @@ class Relation:
     columns: tuple[Index, ...]
 
     @property
-    def extents(self) -> tuple[Index, ...]:
+    def shape(self) -> tuple[Index, ...]:
+        """The range of each position of an entry."""
         return self.rows + self.columns
 
 

@@ -54,7 +54,10 @@ class Inference:
         engine = self.engine(backend)
         self._call = operators.Call(recurrence.key, engine, tuple(scores), tuple(lengths), batch_size, lists)
         self._given = list(scores.values())
-        self.dtype = torch.float64 if any([each.dtype == torch.float64 for each in self._given]) else torch.float32
+        self.dtype = torch.float32
+        for each in self._given:
+            if each.dtype == torch.float64:
+                self.dtype = torch.float64
 
     @staticmethod
     def engine(backend: str) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from structnlp.chart import domains
@@ -15,7 +15,7 @@ class Join:
     """Binds ``names`` to the entries of a list that agree with what is known at the positions ``keys``.
 
     If the keys are the row there is one entry to look up. Otherwise an `Inverted` list gives the entries, and its
-    second key may be one of the positions in ``ranged``, so that bounds on that position cost no tests.
+    last key may be one of the positions in ``ranged``, so that bounds on that position cost no tests.
     """
 
     member: Member
@@ -43,14 +43,18 @@ class Inverted:
         return f"{self.of.name}_by_{'_'.join(map(str, self.keys))}"
 
 
-def plan(names: Sequence[str], domain: Domain, in_order: bool) -> Iterator[str | Join]:
-    """Loops over single variables, and joins. With ``in_order``, points come in the order that ``names`` gives them."""
-    unbound, waiting = list(names), list(dict.fromkeys(domains.members(domain)))
+def plan(names: Sequence[str], domain: Domain, in_order: bool, read: Collection[str] = ()) -> Iterator[str | Join]:
+    """Loops over single variables, and joins. With ``in_order``, points come in the order that ``names`` gives them.
+
+    ``read`` names the outer variables whose values come from lists.
+    """
+    unbound, waiting, read = list(names), list(dict.fromkeys(domains.members(domain))), set(read)
     while unbound or waiting:
-        if joins := [join for member in waiting if (join := _join(member, unbound, in_order))]:
+        if joins := [join for member in waiting if (join := _join(member, unbound, in_order, read))]:
             best = max(joins, key=lambda join: (join.is_lookup, len(join.keys)))
             waiting.remove(best.member)
             unbound = [name for name in unbound if name not in best.names]
+            read.update(best.names)
             yield best
         else:
             wanted = () if in_order or not waiting else waiting[0].at
@@ -59,7 +63,7 @@ def plan(names: Sequence[str], domain: Domain, in_order: bool) -> Iterator[str |
             yield name
 
 
-def _join(member: Member, unbound: list[str], in_order: bool) -> Join | None:
+def _join(member: Member, unbound: list[str], in_order: bool, read: set[str]) -> Join | None:
     names = tuple(name for name in unbound if name in member.names)
     solution, _ = domains.solve(member.at, [variable(f"'{place}") for place in range(len(member.at))], names)
     if len(solution) < len(names):
@@ -73,12 +77,14 @@ def _join(member: Member, unbound: list[str], in_order: bool) -> Join | None:
         moving = [{name: member.at[place][name] for name in names if member.at[place][name]} for place in free]
         if moving[: rank - len(rows)] != [{name: 1} for name in unbound[: rank - len(rows)]]:
             return None
-    # An inverted list has a start for each value of its keys, so a column is paired with one other position at most.
-    columns = [place for place in range(rank, len(member.at)) if place not in free]
-    keys = (*columns[: int(len(rows) < 2)], *rows)
-    if not keys:
+    # An inverted list has a start for each value of its keys. Several columns can afford that if loops run over all
+    # their values anyway, and a row that is nearly known leaves few entries to test.
+    known = [place for place in range(rank, len(member.at)) if place not in free and len(rows) < 2]
+    columns = [place for place in known if read.isdisjoint(member.at[place].terms)] or known[:1]
+    if not columns and not rows:
         return None
-    return Join(member, names, keys, () if len(keys) > 1 else tuple(free[:1] if in_order else free))
+    ranged = free[:1] if in_order or len(columns) > 1 else free
+    return Join(member, names, (*columns, *rows), () if len(rows) + bool(columns) > 1 else tuple(ranged))
 
 
 def determined(names: Sequence[str], domain: Domain) -> dict[str, tuple[Member, int]]:

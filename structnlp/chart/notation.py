@@ -119,7 +119,7 @@ class Entries:
         self._count(at)
         with ExitStack() as stack:
             entry, named = [], []
-            for index, extent in zip(at, self._relation.extents, strict=True):
+            for index, extent in zip(at, self._relation.shape, strict=True):
                 if isinstance(index, str):
                     block, index = self._chart._loop(index, extent, None)
                     stack.enter_context(self._chart._inside(block))
@@ -132,11 +132,11 @@ class Entries:
         """The condition that this is an entry."""
         self._count(at)
         entry = tuple(map(as_index, at))
-        return Condition((*domains.within(entry, self._relation.extents), Member(self._relation, entry)))
+        return Condition((*domains.within(entry, self._relation.shape), Member(self._relation, entry)))
 
     def _count(self, at: Sequence[Any]) -> None:
-        if len(at) != len(self._relation.extents):
-            raise RecurrenceError(f"{self._relation.name} takes {len(self._relation.extents)} indices, got {len(at)}")
+        if len(at) != len(self._relation.shape):
+            raise RecurrenceError(f"{self._relation.name} takes {len(self._relation.shape)} indices, got {len(at)}")
 
 
 @dataclass

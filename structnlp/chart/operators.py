@@ -108,7 +108,9 @@ def _per_input(
     result: list[Tensor | None] = [None] * len(scores)
     for name, gradient in zip(names, gradients, strict=True):
         place = call.names.index(name)
-        result[place] = gradient.sum(0) if gradient.dim() > scores[place].dim() else gradient
+        if gradient.ndim > scores[place].ndim:
+            gradient = gradient[0] if call.size == 1 else gradient.sum(0)
+        result[place] = gradient
     return result
 
 
@@ -123,7 +125,7 @@ class _Scalar(torch.autograd.Function):
         ctx.call, ctx.kind, ctx.moving, ctx.found = call, kind, moving, outputs[-len(moving) :]
         ctx.save_for_backward(*scores)
         # While it compiles, torch 2.11 gives no gradient to a result that is one of the outputs itself.
-        return outputs[-len(moving) - 1].to(dtype, copy=True)
+        return outputs[-len(moving) - 1].to(dtype=dtype, copy=torch.compiler.is_compiling())
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> Any:
@@ -202,7 +204,7 @@ def scalar(call: Call, kind: str, scores: Sequence[Tensor], dtype: torch.dtype) 
     """Log Z for the kind ``"sum"``, and the entropy for ``"entropy"``."""
     if torch.is_grad_enabled() and (moving := _moving(call, scores)):
         return _Scalar.apply(call, kind, moving, dtype, *scores)
-    return run(call, kind, scores, ())[-1].to(dtype)
+    return run(call, kind, scores, ())[-1].to(dtype=dtype)
 
 
 def marginals(call: Call, scores: Sequence[Tensor], wanted: tuple[str, ...]) -> Sequence[Tensor]:

@@ -20,7 +20,11 @@ class Recurrence:
         self.key = key
 
     def __call__(self, **options: bool) -> Recurrence:
-        return Recurrence("+".join([self.key, *[name for name in sorted(options) if options[name]]]))
+        key = self.key
+        for name in sorted(options):
+            if options[name]:
+                key += "+" + name
+        return Recurrence(key)
 
     @property
     def inputs(self) -> dict[str, tuple[int, tuple[int, ...]]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,19 +11,17 @@ from torch.nn.functional import pad
 
 from structnlp.chart import Recurrence
 from structnlp.structures.eisner import eisner, second_order, valence
+from structnlp.structures.heads import HeadedTree, SecondOrderTree
 from structnlp.structures.parts import Parts
 from structnlp.structures.spanning.inference import SpanningInference
-from structnlp.structures.structure import Lengths, Structure
-from structnlp.structures.validation import check_scores, checked
+from structnlp.structures.structure import Lengths
+from structnlp.structures.validation import check_scores
 
-_SECOND_ORDER = ("siblings", "grandparents")
 _ARCS, _LABELLED_ARCS = ("B", "N + 1", "N + 1"), ("B", "N + 1", "N + 1", "L")
 
 
-class _HeadedTree(Structure):
-    """What all distributions over ``heads[B, N]``, or (head, label) pairs ``[B, N, 2]``, have in common."""
-
-    projective = single_root = True
+class _AnyHeads(HeadedTree):
+    """Trees whose arcs are scored by ``[head, dependent]``."""
 
     def __init__(self, recurrence: Recurrence, scores: Mapping[str, Tensor], lengths: Lengths, **options: Any) -> None:
         shape = scores["arcs"].shape
@@ -37,10 +35,6 @@ class _HeadedTree(Structure):
         if shape[1] != shape[2] or shape[1] == 0:
             raise ValueError(f"arcs has shape {list(shape)}, expected N + 1 heads by N + 1 dependents")
 
-    @property
-    def options(self) -> dict[str, Any]:
-        return {"projective": self.projective, "single_root": self.single_root}
-
     def from_choices(self, choices: Tensor) -> Tensor:
         return (choices[..., 1:, :] if self.labelled else choices[..., 1:, 0]).contiguous()
 
@@ -48,64 +42,8 @@ class _HeadedTree(Structure):
         labels = (structures[..., 1],) if self.labelled else ()
         return {"arcs": Parts((self._heads(structures), self._dependents, *labels), self.mask)}
 
-    def is_valid(self, structures: Tensor) -> Tensor:
-        mask, wrong = self.mask, self._out_of_range(structures)
-        wrong = wrong.any(-1) if self.labelled else wrong
-        heads = torch.where(mask & ~wrong, self._heads(structures), 0)
 
-        ancestors, reach = pad(heads, (1, 0)), 1
-        while reach < self.words:
-            ancestors, reach = ancestors.gather(-1, ancestors), reach * 2
-        wrong = wrong | (ancestors[..., 1:] != 0)
-
-        if self.projective:
-            low, high = torch.minimum(heads, self._dependents), torch.maximum(heads, self._dependents)
-            starts_inside = (low[..., None] < low[..., None, :]) & (low[..., None, :] < high[..., None])
-            wrong = wrong | (starts_inside & (high[..., None] < high[..., None, :])).any(-1)
-        is_tree = ~wrong.any(-1)
-        return is_tree & (((heads == 0) & mask).sum(-1) <= 1) if self.single_root else is_tree
-
-    def check(self, structures: Tensor) -> Tensor:
-        return self._checked(structures, ((self._heads(structures) != -1) & self.mask).any(-1, keepdim=True))
-
-    def check_partial(self, partial: Tensor) -> Tensor:
-        return self._checked(partial, None)
-
-    def _checked(self, structures: Tensor, is_given: Tensor | None) -> Tensor:
-        is_wrong = self._out_of_range(structures)
-        is_wrong = is_wrong & (
-            structures != -1 if is_given is None else is_given[..., None] if self.labelled else is_given
-        )
-        if not self.labelled:
-            return checked(structures, is_wrong, "heads", "a head from 0 to the sentence's length")
-        expected = "(head, label), with a head from 0 to the sentence's length and a label from 0 to {}"
-        return checked(structures, is_wrong, "tree", expected, self.scores["arcs"].shape[3] - 1)
-
-    @property
-    def _dependents(self) -> Tensor:
-        return torch.arange(1, self.words + 1, device=self.device)
-
-    def _heads(self, structures: Tensor) -> Tensor:
-        return structures[..., 0] if self.labelled else structures
-
-    def _previous_siblings(self, heads: Tensor) -> Tensor:
-        """The next dependent of each word's head towards that head, or the head itself if there is none."""
-        words = self._dependents
-        reach = words - heads  # from the head, signed
-        is_inward = (heads[..., None] == heads[..., None, :]) & (reach[..., None] * reach[..., None, :] > 0)
-        is_inward = is_inward & (reach.abs()[..., None, :] < reach.abs()[..., None]) & self.mask[:, None, :]
-        return heads + reach.sign() * pad(torch.where(is_inward, reach.abs()[..., None, :], 0), (1, 0)).amax(-1)
-
-    def _out_of_range(self, structures: Tensor) -> Tensor:
-        heads = self._heads(structures)
-        wrong = ((heads < 0) | (heads > self.lengths[:, None])) & self.mask
-        if not self.labelled:
-            return wrong
-        labels = structures[..., 1]
-        return torch.stack([wrong, (labels.clamp(0, self.scores["arcs"].shape[3] - 1) != labels) & self.mask], -1)
-
-
-class DependencyTree(_HeadedTree):
+class DependencyTree(_AnyHeads, SecondOrderTree):
     """A distribution over dependency trees.
 
     A tree is ``heads[B, N]`` as in CoNLL-U, where words count from 1 and 0 is the root; with labels it is
@@ -140,13 +78,9 @@ class DependencyTree(_HeadedTree):
         validate_args: bool | None = None,
     ) -> None:
         self._check_arcs(arcs, _ARCS, _LABELLED_ARCS)
-        self.projective, self.single_root, scores = projective, single_root, {"arcs": arcs}
+        self.projective, self.single_root, scores = projective, single_root, self._named(arcs, siblings, grandparents)
         if not projective:
             self._algorithms = SpanningInference
-        for name, triples in (("siblings", siblings), ("grandparents", grandparents)):
-            if triples is not None:
-                check_scores(name, triples, [*arcs.shape[:3], arcs.shape[1]])
-                scores[name] = triples
         super().__init__(self._variant(scores), scores, lengths, backend=backend, validate_args=validate_args)
 
     def _variant(self, scores: Mapping[str, Tensor]) -> Recurrence:
@@ -159,15 +93,8 @@ class DependencyTree(_HeadedTree):
             )
         return second_order(**options, has_siblings="siblings" in scores, has_grandparents="grandparents" in scores)
 
-    def by_part(self, name: str) -> Self:
-        if name not in _SECOND_ORDER or name in self.scores:
-            return super().by_part(name)
-        zeros = self.scores["arcs"].new_zeros(self.words + 1)
-        scores = self.scores | {name: zeros.expand(*self.batch_shape, *[self.words + 1] * 3)}
-        detailed = self.with_scores()
-        detailed.scores = {each: scores[each] for each in ("arcs", *_SECOND_ORDER) if each in scores}
-        detailed.recurrence = self._variant(scores)
-        return detailed
+    def _triples_shape(self, name: str, arcs: Tensor) -> list[int]:
+        return [*arcs.shape[:3], arcs.shape[1]]
 
     def to_parts(self, structures: Tensor) -> dict[str, Parts]:
         parts, heads = super().to_parts(structures), self._heads(structures).clamp(0, self.words)
@@ -178,7 +105,7 @@ class DependencyTree(_HeadedTree):
         return parts
 
 
-class ValenceTree(_HeadedTree):
+class ValenceTree(_AnyHeads):
     """A distribution over projective trees with one root, under the dependency model with valence.
 
     On each side, a word decides before each dependent to go on, and finally to stop. Trees are ``heads[B, N]``.

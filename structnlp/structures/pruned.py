@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Self
+from collections.abc import Iterable, Mapping
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 from structnlp.chart import Chart, Index, Recurrence, Weight, recurrence
-from structnlp.structures.dependency import _HeadedTree
+from structnlp.structures.heads import SecondOrderTree
 from structnlp.structures.parts import Parts
 from structnlp.structures.sparse import SparseStructure
-from structnlp.structures.structure import Lengths, Structure
+from structnlp.structures.structure import Lengths
 from structnlp.structures.validation import as_integers, check_scores, check_shape, checked
 
 
@@ -25,8 +24,8 @@ def pruned_eisner(
 
     The root is position 0, and an arc is a dependent m with the slot k of its head h. ``half[h, e]`` is h with all its
     descendants as far as e, on either side. ``arc[m, k]`` is an arc with all that lies under it, and ``gap[m, k, s]``
-    the two halves between m and its previous sibling s. With grandparents, halves and arcs have a last index: the slot
-    of h's own head, which for the root is 0.
+    the two halves between m and its previous sibling s; an arc is its ``inner`` weight times its ``link`` scores. With
+    grandparents, halves and arcs have a last index: the slot of h's own head, which for the root is 0.
     """
     n, slots = chart.length("n"), chart.size("slots")
     arcs = chart.scores("arcs", n, slots, key=0)
@@ -40,8 +39,8 @@ def pruned_eisner(
     half, gap = chart.table("half", n + 1, n + 1, *under(slots)), chart.table("gap", n + 1, slots, n + 1)
     arc, inner, link = (chart.table(name, n + 1, slots, *under(slots)) for name in ("arc", "inner", "link"))
 
-    def head_slots() -> list[Index | int]:
-        return chart.each("g", slots) if has_grandparents else [0]  # type: ignore[return-value]
+    def head_slots() -> Iterable[Index | int]:
+        return chart.each("g", slots) if has_grandparents else [0]
 
     def attach(h: Index, m: Index, low: Index, high: Index, side: int) -> None:
         """The arcs from h to m, which are ``low`` and ``high`` in some order. ``side`` is 1 if m is on the right."""
@@ -102,7 +101,7 @@ def pruned_eisner(
     return half[0, n, *under(0)]
 
 
-class PrunedDependencyTree(SparseStructure, _HeadedTree):
+class PrunedDependencyTree(SparseStructure, SecondOrderTree):
     """A distribution over the projective trees in which each word takes one of its candidate heads.
 
     A tree is ``heads[B, N]``, as for `DependencyTree`. Scores are laid out by candidate, so for word d + 1 with the
@@ -124,8 +123,6 @@ class PrunedDependencyTree(SparseStructure, _HeadedTree):
         tensor([[2, 3, 0]])
     """
 
-    labelled = False
-
     def __init__(
         self,
         candidates: Tensor,
@@ -141,20 +138,15 @@ class PrunedDependencyTree(SparseStructure, _HeadedTree):
         check_scores("arcs", arcs, ["B", "N", "K"])
         candidates = as_integers("candidates", candidates, arcs.device)
         check_shape("candidates", candidates, arcs.shape)
-        self.single_root, scores, words = single_root, {"arcs": arcs}, arcs.shape[1]
-        for name, triples in (("siblings", siblings), ("grandparents", grandparents)):
-            if triples is not None:
-                check_scores(name, triples, self._shape(name, arcs))
-                scores[name] = triples
-        Structure.__init__(
-            self, self._variant(scores), scores, lengths, words, [words], backend=backend, validate_args=validate_args
+        self.single_root, scores, words = single_root, self._named(arcs, siblings, grandparents), arcs.shape[1]
+        super().__init__(
+            self._variant(scores), scores, lengths, words, [words], backend=backend, validate_args=validate_args
         )
         self.lists = {
             "candidates": (self._checked_candidates(candidates) if self._validate_args else candidates)[..., None]
         }
 
-    @staticmethod
-    def _shape(name: str, arcs: Tensor) -> list[int]:
+    def _triples_shape(self, name: str, arcs: Tensor) -> list[int]:
         return [*arcs.shape, arcs.shape[1] + 1 if name == "siblings" else arcs.shape[2]]
 
     def _variant(self, scores: Mapping[str, Tensor]) -> Recurrence:
@@ -173,16 +165,6 @@ class PrunedDependencyTree(SparseStructure, _HeadedTree):
     @property
     def candidates(self) -> Tensor:
         return self.lists["candidates"].squeeze(-1)
-
-    def by_part(self, name: str) -> Self:
-        if name not in ("siblings", "grandparents") or name in self.scores:
-            return super().by_part(name)
-        shape = self._shape(name, self.scores["arcs"])
-        scores = self.scores | {name: self.scores["arcs"].new_zeros(shape[-1]).expand(shape)}
-        detailed = self.with_scores()
-        detailed.scores = {each: scores[each] for each in ("arcs", "siblings", "grandparents") if each in scores}
-        detailed.recurrence = self._variant(scores)
-        return detailed
 
     def from_choices(self, choices: Tensor) -> Tensor:
         heads = self.candidates.expand(*choices.shape[:-1], -1).gather(-1, choices.clamp(min=0))

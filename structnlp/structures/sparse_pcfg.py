@@ -136,7 +136,8 @@ class SparsePCFG(SparseStructure):
         variant = listed_inside(has_unaries=self.has_unaries, has_spans=spans is not None)
         super().__init__(variant, scores, lengths, words, event_shape, backend=backend, validate_args=validate_args)
 
-        self._listed, lists = {}, []
+        self._listed: dict[str, Tensor] = {}
+        lists: list[Tensor] = []
         for part, (name, listed, width) in given.items():
             self._listed[part] = listed = self._as_rules(name, listed, width)
             check_scores(part, scores[part], [len(listed)], [batch, len(listed)])

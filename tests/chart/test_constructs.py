@@ -96,26 +96,30 @@ def segments(chart):
     """A list for each sentence: cells only at its entries, a column that counts backwards, and a lookup as a sum."""
     n, slots = chart.length("n"), chart.size("slots")
     spans, inside = chart.scores("spans", n, slots, key=0), chart.scores("inside", n)
-    starts = chart.entries("starts", n, slots, columns=[n])
-    piece, prefix = chart.table("piece", n, slots), chart.table("prefix", n + 1)
-    for j, k, i in starts.each("j", "k", "i"):
+    starts = chart.entries("starts", n, slots, columns=[n, 2])
+    piece, prefix = chart.table("piece", n, slots), chart.table("prefix", n + 1, 2)
+    for j, k, i, _ in starts.each("j", "k", "i", "c"):
         with chart.when(i <= j):
             piece[j, k] = chart.sum(spans[j, k] * inside[h] for h in chart.each("h", i, j + 1))
-    prefix[0] = chart.one
+    for c in chart.each("c", 2):
+        prefix[0, c] = chart.one
     for j in chart.steps("j", n):
-        prefix[j + 1] = chart.sum(
-            prefix[j - w] * piece[j, k] for w in chart.each("w", j + 1) for k in starts.each(j, "k", j - w)
-        )
-    return chart.sum(
-        prefix[n] * inside[n - 1 - w] for w in chart.each("w", n) for _ in starts.each(n - 1, 0, n - 1 - w)
-    )
-
-
-def column(rows):
-    return [[[number] for number in row] for row in rows]
+        for c in chart.each("c", 2):
+            prefix[j + 1, c] = chart.sum(
+                prefix[j - w, 1 - c] * piece[j, k]
+                for w in chart.each("w", j + 1)
+                for k in starts.each(j, "k", j - w, c)
+            )
+    return chart.sum(prefix[n, c] * inside[i] for i, c in starts.each(n - 1, 0, "i", "c"))
 
 
 EDGES = [[0, 1], [1, 2], [2, -1], [1, 1], [2, 0], [3, 0], [2**63 - 1, 1], [2, 1], [1, -(2**63)]]
+STARTS = [
+    [[0, 1], [0, 0], [2, 0]],
+    [[1, 1], [0, 0], [4, 0]],
+    [[2**40, 0], [1, 1], [2, 1]],
+    [[2, 0], [3, 0], [0, 0]],
+]
 SENTENCES = {  # the first is the longest
     lattice: [{"n": 2, "m": 3}, {"n": 0, "m": 2}],
     strided: [{"n": 5}, {"n": 1}],
@@ -123,8 +127,8 @@ SENTENCES = {  # the first is the longest
     trigrams: [{"n": 3, "labels": 3}, {"n": 1, "labels": 3}],
     automaton: [{"n": n, "states": 3, "count": len(EDGES), "edges": EDGES} for n in (3, 1)],
     segments: [
-        {"n": 4, "slots": 3, "starts": column([[-1, 0, 2], [1, 0, 4], [2**40, 1, 2], [2, 3, 0]])},
-        {"n": 2, "slots": 3, "starts": column([[0, -1, -7], [1, 3, 0], [0, 1, 2], [0, 1, 2]])},
+        {"n": 4, "slots": 3, "starts": STARTS},
+        {"n": 2, "slots": 3, "starts": [[[0, 0], [0, -1], [-7, 1]], [[1, 1], [3, 1], [0, 1]], *STARTS[2:]]},
     ],
 }
 declared = cache(recurrence)

@@ -38,6 +38,41 @@ def writes_out_of_range(chart, n, scores, table):
         table[i] = chart.one
 
 
+@refused(r"table\[i\] is read but no rule writes it; it is written at the entries of links")
+def reads_beyond_a_lists_entries(chart, n, scores, table):
+    links, other = chart.entries("links", n, columns=[n]), chart.table("other", n)
+    for i, j in links.each("i", "j"):
+        table[i] = scores[j]
+    for i in chart.each("i", n):
+        other[i] = table[i]
+
+
+@refused(r"table\[j\] does not determine the loop variable i")
+def writes_by_a_column(chart, n, scores, table):
+    for i, j in chart.entries("links", n, columns=[n]).each("i", "j"):
+        table[j] = scores[i]
+
+
+@refused(r"scores\[j\] may lie outside the table")
+def trusts_a_column_beyond_its_range(chart, n, scores, table):
+    links = chart.entries("links", n, columns=[n + 1])
+    for i in chart.each("i", n):
+        table[i] = chart.sum(scores[j] for j in links.each(i, "j"))
+
+
+@refused(r"table\[j\] may be read before it is written")
+def follows_a_link_in_any_direction(chart, n, scores, table):
+    links = chart.entries("links", n, columns=[n])
+    for t in chart.steps("t", n):
+        table[t] = chart.sum(table[j] for j in links.each(t, "j"))
+
+
+@refused("links takes 2 indices, got 1")
+def leaves_out_a_column(chart, n, scores, table):
+    for i in chart.entries("links", n, columns=[n]).each("i"):
+        table[i] = scores[i]
+
+
 @refused(r"table\[t \+ 1\] may be read before it is written")
 def reads_a_later_step(chart, n, scores, table):
     for t in chart.steps("t", n):

@@ -14,8 +14,6 @@ from enumerators import (
 )
 
 import structnlp as sn
-from structnlp.structures.pruned import PrunedDependencyTree
-from structnlp.structures.sparse_pcfg import SparsePCFG
 
 BOTH = ("siblings", "grandparents")
 STRUCTURES = {
@@ -24,11 +22,11 @@ STRUCTURES = {
     "semi_markov": (sn.SemiMarkov, Segmentations()),
     "siblings_many_roots": (sn.DependencyTree, Dependencies(second_order=BOTH[:1], single_root=False)),
     "spanning": (sn.DependencyTree, Dependencies(projective=False)),
-    "pruned": (PrunedDependencyTree, PrunedDependencies(BOTH)),
+    "pruned": (sn.PrunedDependencyTree, PrunedDependencies(BOTH)),
     "valence": (sn.ValenceTree, Valences()),
     "constituency": (sn.ConstituencyTree, Constituents()),
     "pcfg": (sn.PCFG, Parses()),
-    "listed": (SparsePCFG, ListedParses(unaries=((0, 1), (1, 2), (0, 3)), words=3)),
+    "listed": (sn.SparsePCFG, ListedParses(unaries=((0, 1), (1, 2), (0, 3)), words=3)),
     "alignment": (sn.MonotoneAlignment, Paths()),
     "ctc": (sn.CTC, Spellings()),
 }
@@ -40,11 +38,11 @@ OPTIONS = {
     "second_order": (sn.DependencyTree, Dependencies(second_order=BOTH)),
     "grandparents_labelled": (sn.DependencyTree, Dependencies(labels=2, second_order=BOTH[1:], single_root=False)),
     "spanning_labelled_many_roots": (sn.DependencyTree, Dependencies(2, projective=False, single_root=False)),
-    "pruned_arcs": (PrunedDependencyTree, PrunedDependencies(slots=3)),
-    "pruned_siblings_many_roots": (PrunedDependencyTree, PrunedDependencies(BOTH[:1], single_root=False)),
-    "pruned_grandparents_many_roots": (PrunedDependencyTree, PrunedDependencies(BOTH[1:], single_root=False)),
+    "pruned_arcs": (sn.PrunedDependencyTree, PrunedDependencies(slots=3)),
+    "pruned_siblings_many_roots": (sn.PrunedDependencyTree, PrunedDependencies(BOTH[:1], single_root=False)),
+    "pruned_grandparents_many_roots": (sn.PrunedDependencyTree, PrunedDependencies(BOTH[1:], single_root=False)),
     "pcfg_batched_spans": (sn.PCFG, Parses(2, 1, has_spans=True, shared=False, words=5)),
-    "listed_binary_batched_spans": (SparsePCFG, ListedParses(has_spans=True, shared=False, words=5)),
+    "listed_binary_batched_spans": (sn.SparsePCFG, ListedParses(has_spans=True, shared=False, words=5)),
     "ctc_last_blank": (sn.CTC, Spellings(blank=3)),
 }
 EVERYTHING = STRUCTURES | OPTIONS

@@ -26,11 +26,11 @@ SMALL = {"chain": (sn.LinearChain, Chains(tags=2, words=3)), "tree": (sn.Depende
 
 
 def is_default(name, check, backend, dtype):
-    if name.startswith(("pruned", "listed")):  # their kernels are slow to compile; tests/chart covers the transforms
+    if name.startswith(("pruned", "listed")):  # their kernels are slow to compile; see test_sparse.py and tests/chart
         if backend == "torch":
             return dtype == "float64" and (check in CORE or (name not in OPTIONS and check in SPARSE))
-        is_compiled = backend == "numba" or torch.cuda.is_available()
-        return is_compiled and dtype == "float32" and name not in OPTIONS and check == "argmax"
+        if backend == "numba":
+            return (name, check, dtype) == ("listed", "argmax", "float32")
     if backend == "triton":
         return dtype == "float32" and (torch.cuda.is_available() or check in INTERPRETED.get(name, ()))
     if backend == "torch":

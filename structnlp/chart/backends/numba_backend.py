@@ -19,6 +19,7 @@ from structnlp.chart.batch import Batch, with_strides
 from structnlp.chart.queries import Query, lower, runs_deep, suits_blocks
 from structnlp.chart.semirings import NarrowScaled, Scaled
 
+_CPU = torch.device("cpu")
 _MARGIN = 128  # bytes before and after the charts, into which an unmasked vector may read
 
 
@@ -42,13 +43,15 @@ class NumbaKernel(Kernel):
         self, batch: Batch, extents: tuple[int, ...], charts: int, chart_bytes: int, outputs: list[Tensor]
     ) -> None:
         assert self._module
-        room = torch.empty(charts * chart_bytes + 2 * _MARGIN, dtype=torch.int8, device="cpu")
-        arguments = array("q", (0, 0, batch.size, room.data_ptr() + _MARGIN, chart_bytes, *extents))
-        arguments.extend([0 if lengths is None else lengths.data_ptr() for lengths in batch.lengths])
-        inputs = list(map(with_strides, batch.scores, self.program.inputs))
+        room = torch.empty(charts * chart_bytes + 2 * _MARGIN, dtype=torch.int8, device=_CPU)
+        numbers = [0, 0, batch.size, room.data_ptr() + _MARGIN, chart_bytes, *extents]
+        for lengths in batch.lengths:
+            numbers.append(0 if lengths is None else lengths.data_ptr())
+        inputs = list(map(with_strides, batch.scores, self.program.inputs))  # keeps any copies alive
         for scores, strides in inputs:
-            arguments.extend((scores.data_ptr(), *strides))
-        arguments.extend([output.data_ptr() for output in outputs])
+            numbers += (scores.data_ptr(), *strides)
+        numbers += map(Tensor.data_ptr, outputs)
+        arguments = array("q", numbers)
         threads.run(self._module.kernel.address, arguments.buffer_info()[0], charts)
 
 
@@ -60,7 +63,7 @@ def kernel(query: Query, batch: Batch, is_retry: bool = False) -> NumbaKernel:
 
 
 def run(query: Query, batch: Batch) -> list[Tensor]:
-    first = kernel(query, batch)
+    first = _kernel(query, batch.scores[0].dtype, False)
     outputs = first.run(batch)
     if first.may_give_up and any(map(math.isnan, outputs[0].tolist())):
         kernel(query, batch, is_retry=True).run(batch, outputs)

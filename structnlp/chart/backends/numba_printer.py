@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from itertools import count
 
 from structnlp.chart import domains
-from structnlp.chart.backends.printer import Printer, Tile, grouped, indent
+from structnlp.chart.backends.list_printer import ListPrinter
+from structnlp.chart.backends.printer import Tile, grouped, indent
 from structnlp.chart.domains import Domain
 from structnlp.chart.form import BYTES, Const, Load, Reduce, Rule, Table, Type, list_table, padded
 from structnlp.chart.indices import variable
@@ -22,10 +23,10 @@ _IMPORTED = (
 )
 _RENAMED = {"round": "nearest_integer", "hash": "mix"}
 _NUMBA = "cfunc, float32, float64, int8, int32, int64, types"
-_OWN = "arguments, sentence, chart, free, size, denormal_mode, inf, nan, kernel"
+_OWN = "arguments, sentence, chart, free, size, denormal_mode, inf, nan, kernel, LeanCompiler"
 
 
-class NumbaPrinter(Printer):
+class NumbaPrinter(ListPrinter):
     """The kernel takes one array of integers: two counters, the batch size, the charts, then the batch's arguments."""
 
     reserved = frozenset(f"{_IMPORTED}, {_NUMBA}, {_OWN}".split(", "))
@@ -62,7 +63,7 @@ class NumbaPrinter(Printer):
         for name, size in arrays.items():
             once += [f"{name} = pointer(chart, int32)", f"chart += {size}"]
         for inverted in self.inverted:
-            if domains.names_in(inverted.of.extents).isdisjoint(program.lengths):
+            if domains.names_in(inverted.of.shape).isdisjoint(program.lengths):
                 held, address = self.fresh(f"{inverted.name}_of"), addresses[list_table(inverted.of)]
                 once.append(f"{held} = 0")
                 sorting += [f"if {held} != {address}:", *indent([f"{held} = {address}", *self._sort(inverted)])]
@@ -86,13 +87,17 @@ class NumbaPrinter(Printer):
             f"from numba import {_NUMBA}",
             f"from structnlp.chart.backends.lanes import {_IMPORTED}",
         ]
-        decorator = '@cfunc(types.void(types.CPointer(int64)), cache=True, error_model="numpy")'
+        options = 'cache=True, error_model="numpy"'
+        if program.lists:
+            header.append("from structnlp.chart.backends.numba_pipeline import LeanCompiler")
+            options += ", pipeline_class=LeanCompiler"
+        decorator = f"@cfunc(types.void(types.CPointer(int64)), {options})"
         sizes = self.size_function(arrays.values())
         return "\n".join([*header, "", *sizes, "", decorator, "def kernel(arguments):", *indent(body), ""])
 
     def _array_bytes(self, inverted: Inverted) -> dict[str, str]:
         of, integers = inverted.of, Table("", (), "int32")
-        extents = domains.substitute(self.program.padded_shape(Table("", of.extents, "int32")), self.sizes)
+        extents = self.padded_extents(of)
         keys = " * ".join(f"max({extents[place]}, 0)" for place in inverted.keys)
         rows = " * ".join(f"max({extent}, 0)" for extent in extents[: len(of.rows)])
         sizes = (self.table_bytes(integers, entries) for entries in (f"({keys} + 2)", f"{rows} * {len(extents)}"))

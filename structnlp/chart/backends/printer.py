@@ -1,7 +1,7 @@
 """What the numba and Triton printers share: loop bounds, masks, addresses and the reuse of values.
 
 Both print code for vectors. A loop variable is either a number or a `Tile` of consecutive values, and the constraints
-that hold for only some of a tile's values become masks. The entries of lists are visited one at a time.
+that hold for only some of a tile's values become masks.
 """
 
 from __future__ import annotations
@@ -29,14 +29,13 @@ from structnlp.chart.form import (
     Sweep,
     Table,
     Type,
-    list_table,
     padded,
     substitute,
     unused_name,
     walk,
 )
-from structnlp.chart.indices import Index, Relation, as_index, variable
-from structnlp.chart.joins import Inverted, Join
+from structnlp.chart.indices import Index, as_index, variable
+from structnlp.chart.joins import Join
 
 _OPERATORS = {
     "add": "+",
@@ -106,11 +105,11 @@ class Printer:
         self.sizes = {name: variable(self.fresh(name)) for name in (*program.lengths, *program.extents)}
         self.scopes = [Scope(domains.substitute(program.facts + facts, self.sizes))]
         self.bindings: dict[str, Binding] = {}
+        self.from_lists: set[str] = set()  # the variables that were read from a list
         self._rule_depth = 0
         self._rule_exprs: list[Expr] = []
         self._live: Domain = ()
         self._temporaries = 0
-        self.inverted: dict[Inverted, tuple[str, str]] = {}  # the names of the starts and entries of those in use
 
     # Spelling, supplied by each back end.
 
@@ -146,13 +145,6 @@ class Printer:
     def fold(self, kind: str, value: str, tiles: Sequence[Tile]) -> str:
         """Combine a value along the tiles of a sum; ``kind`` is sum, max or min."""
         raise NotImplementedError
-
-    def read_integer(self, array: str, offset: str) -> str:
-        raise NotImplementedError
-
-    def list_extents(self, of: Relation) -> tuple[Index, ...]:
-        """The range of each position in the entries of an inverted list."""
-        return domains.substitute(of.extents, self.sizes)
 
     def row_length(self, extent: str) -> str:
         """The room given to the last axis of a table of the chart."""
@@ -322,7 +314,7 @@ class Printer:
     ) -> Iterator[Nest]:
         """Open loops that cover ``domain``, outermost first. Unless ``in_order``, lists may change their order."""
         renaming: dict[str, Index] = {}
-        repeats, steps, domain = False, joins.plan(names, domain, in_order), domains.affine(domain)
+        repeats, steps, domain = False, joins.plan(names, domain, in_order, self.from_lists), domains.affine(domain)
         with ExitStack() as stack:
             for step in steps:
                 placeholder = {name: variable(f"{name}'") for name in names if name not in renaming}
@@ -351,56 +343,7 @@ class Printer:
         self, stack: ExitStack, join: Join, at: Sequence[Index], domain: Domain, later: Sequence[str]
     ) -> dict[str, Index]:
         """Visit the entries of a list that agree with ``at``, and return the values of the join's variables."""
-        of = join.member.of
-        read = {place: self.fresh(f"{of.name}{place}") for place in range(len(at)) if place not in join.keys}
-        entry = [variable(read[place]) if place in read else index for place, index in enumerate(at)]
-        solution, agrees = domains.solve(at, entry, [f"{name}'" for name in join.names])
-        extents = domains.substitute(of.extents, self.sizes)
-        domain = domains.substitute(domain, solution) + agrees + domains.within(entry, extents)
-        self._require(stack, domain, [*later, *read.values()])
-        if join.is_lookup:
-            stack.enter_context(self.block([]))
-            for place, name in read.items():
-                self.emit(f"{name} = {self.column(of, entry[: len(of.rows)], place - len(of.rows))}")
-        else:
-            self._walk(stack, join, entry, domain, later)
-        self.bindings |= dict.fromkeys(read.values(), Binding(len(self.scopes) - 1, ()))
-        self._require(stack, domain, later)
-        return {name: solution[f"{name}'"] for name in join.names}
-
-    def column(self, of: Relation, row: Sequence[Index], number: int) -> str:
-        """A number from a list, brought to within one of its range so that no test on it can overflow."""
-        table, extent = list_table(of), of.columns[number].substitute(self.sizes)
-        value = self.read_integer(self.table(table), self.offset(Load(table, (*row, as_index(number)))))
-        return self.operation("cast", [f"{self.library}minimum({self.library}maximum({value}, -1), {extent})"], "int32")
-
-    def _walk(self, stack: ExitStack, join: Join, entry: Sequence[Index], domain: Domain, later: Sequence[str]) -> None:
-        extents = self.list_extents(join.member.of)
-        read = {place: str(index) for place, index in enumerate(entry) if place not in join.keys}
-        keys, known = join.keys, domains.within(entry, extents)
-        first = last = [str(entry[place]) for place in keys]
-        usual = self.known + domains.within(entry, domains.substitute(join.member.of.extents, self.sizes))
-        for place in join.ranged:
-            bounds = self._bounds(read[place], domain, [*later, *(read[other] for other in read if other != place)])
-            if domains.simplify(bounds, usual):
-                low, high = self._ends(read[place], bounds)
-                keys, first, last, known = (*keys, place), [*first, low], [*last, high], known + bounds
-                break
-        inverted = Inverted(join.member.of, keys)
-        if inverted not in self.inverted:
-            self.inverted[inverted] = self.fresh(f"{inverted.name}_starts"), self.fresh(f"{inverted.name}_entries")
-        (starts, entries), counter = self.inverted[inverted], self.fresh("entry")
-        low = self.read_integer(starts, self.key_number(inverted, first))
-        high = self.assign(self.read_integer(starts, self.key_number(inverted, last) + " + 1") + " - 1", "last")
-        stack.enter_context(self.block(*self.loop_lines(counter, low, high, 1), known=known))
-        for place, name in read.items():
-            self.emit(f"{name} = {self.read_integer(entries, f'{counter} * {len(entry)} + {place}')}")
-
-    def key_number(self, inverted: Inverted, values: Sequence[str]) -> str:
-        extents, text = self.list_extents(inverted.of), values[0]
-        for place, value in zip(inverted.keys[1:], values[1:], strict=True):
-            text = f"{grouped(text)} * {grouped(str(extents[place]))} + {grouped(value)}"
-        return text
+        raise NotImplementedError
 
     def _for_some_lane(self, domain: Domain, hidden: Sequence[str] = ()) -> Domain:
         """The conditions on numbers under which ``domain`` has a point within the open tiles."""

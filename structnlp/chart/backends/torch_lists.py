@@ -110,7 +110,7 @@ class ListInterpreter:
 
     def _join(self, join: joins.Join, points: Points) -> Points:
         of, at = join.member.of, join.member.at
-        extents = shape_of(self.program, Table("", of.extents, "int64"), self.extents)
+        extents = shape_of(self.program, of, self.extents)
         listed, room = self._lists[of.name], math.prod(extents[place] for place in join.keys) + 1
         if (of, join.keys) not in self._sorted:
             entries, numbers = sort_entries(listed, extents, join.keys)
@@ -118,7 +118,7 @@ class ListInterpreter:
             self._sorted[of, join.keys] = entries.flatten(0, 1), numbers.flatten()
         entries, numbers = self._sorted[of, join.keys]
 
-        points = _kept(points, domains.within([at[key] for key in join.keys], [of.extents[key] for key in join.keys]))
+        points = _kept(points, domains.within([at[key] for key in join.keys], [of.shape[key] for key in join.keys]))
         wanted = torch.zeros_like(points[SENTENCE])
         for place in join.keys:
             wanted = wanted * extents[place] + _values(at[place], points)

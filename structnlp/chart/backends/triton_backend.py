@@ -19,7 +19,7 @@ from structnlp.chart.backends.torch_lists import sort_entries
 from structnlp.chart.backends.triton_launch import start
 from structnlp.chart.backends.triton_printer import TritonPrinter
 from structnlp.chart.batch import Batch, ChartTooLargeError, extents_of, repeated, shape_of, with_strides
-from structnlp.chart.form import Table, list_table
+from structnlp.chart.form import list_table
 from structnlp.chart.indices import variable
 from structnlp.chart.joins import Inverted
 from structnlp.chart.queries import Query, lower, runs_deep, suits_blocks
@@ -46,13 +46,11 @@ class TritonKernel(Kernel):
     def _compile(self) -> ModuleType:
         return import_source(self.source)
 
-    def _measure(self, extents: tuple[int, ...]) -> tuple[int, int, list[tuple[tuple[int, ...], torch.dtype]]]:
-        named = dict(zip(self.program.extents, extents, strict=True))
+    def _check(self, extents: dict[str, int]) -> None:
         for table in (*self.program.inputs, *self.program.written("chart")):
-            if (entries := math.prod(shape_of(self.program, table, named))) >= 2**31:
+            if (entries := math.prod(shape_of(self.program, table, extents))) >= 2**31:
                 size = f"{entries:,} entries ({entries * 4 / 2**30:,.1f} GiB or more)"
                 raise ChartTooLargeError(f"{table.name} has {size} for one sentence; on a GPU the limit is 2**31")
-        return super()._measure(extents)
 
     def _charts_at_once(self, batch_size: int) -> int:
         return batch_size
@@ -81,7 +79,7 @@ class TritonKernel(Kernel):
         """The starts and entries of an inverted list, with a batch axis of 1 if the list is shared."""
         table, named = list_table(inverted.of), dict(zip(self.program.extents, sizes, strict=True))
         listed = batch.scores[self.program.inputs.index(table)]
-        extents = shape_of(self.program, Table("", inverted.of.extents, "int32"), named)
+        extents = shape_of(self.program, inverted.of, named)
         entries, numbers = sort_entries(
             listed if listed.dim() > len(table.shape) else listed[None], extents, inverted.keys
         )

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 
 from structnlp.chart import domains
 from structnlp.chart.backends.launches import WARP, Launch, Tiling, Tuning, plan, sums
-from structnlp.chart.backends.printer import Printer, Tile, conjunction, indent
+from structnlp.chart.backends.list_printer import ListPrinter
+from structnlp.chart.backends.printer import Tile, conjunction, indent
 from structnlp.chart.domains import Domain
 from structnlp.chart.form import (
     Const,
@@ -40,7 +41,7 @@ class _OpenSweep:
     writes: frozenset[Table]
 
 
-class TritonPrinter(Printer):
+class TritonPrinter(ListPrinter):
     """``ceilings`` bounds the sizes that are small enough to be worth compiling for."""
 
     reserved = frozenset(f"{_HELPERS}, {_OWN}".split(", "))
@@ -236,7 +237,7 @@ class TritonPrinter(Printer):
         return value
 
     def list_extents(self, of: Relation) -> tuple[Index, ...]:
-        return domains.substitute(self.program.padded_shape(Table("", of.extents, "int32")), self.sizes)
+        return self.padded_extents(of)
 
     def read_integer(self, array: str, offset: str) -> str:
         return f"tl.load({array} + ({offset}))"
