@@ -133,9 +133,9 @@ def as_brackets(words: list[Word]) -> Sentence:
         phrases: list[Span] = []
 
         def grow(label: str, *taken: Word) -> None:
-            inside = [span for word in taken for span in project(word) or [Span(*[words.index(word)] * 2, "")]]
-            ends = [words.index(head), *(end for span in phrases + inside for end in span[:2])]
-            phrases[:] = [Span(min(ends), max(ends), label), *phrases, *(span for span in inside if span.label)]
+            inside = [span for word in taken for span in project(word)]
+            ends = [*map(words.index, (head, *taken)), *(end for span in phrases + inside for end in span[:2])]
+            phrases[:] = [Span(min(ends), max(ends), label), *phrases, *inside]
 
         if head.tag == "VERB":
             relatives = [clause for noun in dependents(head, "nsubj") for clause in dependents(noun, "acl:relcl")]

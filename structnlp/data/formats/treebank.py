@@ -179,7 +179,7 @@ def write(sentence: Sentence, source: Source | None) -> str:
 def _answered(sentence: Sentence, columns: list[list[str]], tag_column: int) -> list[list[str]]:
     if sentence.confidence is not None or tag_column >= len(columns):
         columns = _padded(columns)
-    heads = sentence.heads and [MISSING if head == UNKNOWN_HEAD else str(head) for head in sentence.heads]
+    heads = [MISSING if head == UNKNOWN_HEAD else str(head) for head in sentence.heads or []]
     answers: dict[int, Any] = {tag_column: sentence.tags, HEAD: heads, DEPREL: sentence.relations}
     columns = [answers.get(index) or values for index, values in enumerate(columns)]
     if sentence.confidence is not None:

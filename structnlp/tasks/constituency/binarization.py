@@ -15,14 +15,15 @@ HeadFinder = Callable[[str, list[str]], int]
 
 def collapse_unaries(tree: Tree) -> Tree:
     """Phrases over the same words become one, whose label lists theirs from the top down: ``S VP``."""
-    chains = groupby(tree.phrases, key=lambda phrase: phrase[:2])
-    return Tree(len(tree), [Span(*ends, " ".join(phrase.label for phrase in chain)) for ends, chain in chains])
+    chains = groupby(tree.phrases, key=lambda phrase: (phrase.first, phrase.last))
+    phrases = [Span(first, last, " ".join(phrase.label for phrase in chain)) for (first, last), chain in chains]
+    return Tree(len(tree), phrases)
 
 
 def expand_unaries(tree: Tree) -> Tree:
     """Undo `collapse_unaries`. Each phrase of a chain has the chain's confidence."""
     links = [(index, label) for index, phrase in enumerate(tree.phrases) for label in phrase.label.split(" ")]
-    phrases = [Span(*tree.phrases[index][:2], label) for index, label in links]
+    phrases = [tree.phrases[index]._replace(label=label) for index, label in links]
     return Tree(len(tree), phrases, tree.confidence and [tree.confidence[index] for index, _ in links])
 
 

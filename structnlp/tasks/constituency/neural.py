@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import torch
@@ -102,6 +103,7 @@ class NeuralConstituencyParser(NeuralModel):
         states, lengths, _ = self._encode(sentences)
         trees = Bracketing(self.span_scorer(states, lengths), lengths)
         tag_probabilities, tags = (values.tolist() for values in self.tag_scorer(states).softmax(-1).max(-1))
+        marginals = cache(lambda: trees.marginals)  # once for all of the k best
 
         def read(best: Tensor, confidence: bool) -> list[Sentence]:
             # With the last word running backwards, phrases come in the order in which they open.
@@ -109,7 +111,7 @@ class NeuralConstituencyParser(NeuralModel):
             lasts = best.shape[-1] - 1 - from_end
             probabilities, labels = self.labeller(states, lengths, rows, firsts, lasts).softmax(-1).max(-1)
             if confidence:
-                probabilities = probabilities * trees.marginals[rows, firsts, lasts, PHRASE].clamp(max=1)
+                probabilities = probabilities * marginals()[rows, firsts, lasts, PHRASE].clamp(max=1)
             phrases = list(map(Span, firsts.tolist(), lasts.tolist(), self.labels.decode(labels.tolist())))
             sure, ends = probabilities.tolist(), rows.bincount(minlength=len(sentences)).cumsum(0).tolist()
             return [
