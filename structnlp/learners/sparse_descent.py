@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
+from structnlp.nn.features.gradients import large_zeros
 from structnlp.nn.jit import compiled
 
 # AdaGrad's sums start here, so that a feature's first, tiny gradient does not move it by the whole learning rate.
@@ -38,11 +39,11 @@ class SparseDescent(Optimizer):
     def __init__(self, weights: Sequence[Tensor], lr: float, *, adaptive: bool, shrinkage: float = 0.0) -> None:
         super().__init__(weights, {"lr": lr, "adaptive": adaptive, "shrinkage": shrinkage, "steps": 0})
         for weight in weights:
-            rows = torch.from_numpy(as_rows(weight))
+            rows, width = as_rows(weight).shape
             self.state[weight] = {
-                "timed_changes": torch.zeros_like(rows),
-                "squares": torch.full_like(rows[: len(rows) * adaptive], _FIRST_SQUARES),
-                "shrunk_at": rows.new_zeros(len(rows)),
+                "timed_changes": large_zeros(rows, width, like=weight),
+                "squares": large_zeros(rows * adaptive, width, like=weight).fill_(_FIRST_SQUARES),
+                "shrunk_at": large_zeros(rows * bool(shrinkage), like=weight),
             }
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
@@ -85,9 +86,9 @@ def _descend(
     lr, shrinkage, step = numbers[0], numbers[1], numbers[2]
     earlier_steps = step - np.float32(1)
     for place in range(len(rows)):
-        row = np.uint64(rows[place])
-        owed = shrinkage * (step - shrunk_at[row])
-        shrunk_at[row] = step
+        row, owed = np.uint64(rows[place]), shrinkage
+        if len(shrunk_at):
+            owed, shrunk_at[row] = shrinkage * (step - shrunk_at[row]), step
         if len(squares):
             for column in range(weights.shape[1]):
                 slope = gradient[place, column]

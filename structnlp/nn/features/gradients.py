@@ -8,11 +8,16 @@ from torch import Tensor
 from structnlp.nn.jit import compiled
 
 
+def large_zeros(*shape: int, like: Tensor | None = None) -> Tensor:
+    """Unlike torch, NumPy asks Linux for huge pages, without which scattered reads wait for the page table."""
+    return torch.from_numpy(np.zeros(shape, np.float32 if like is None else like.detach().numpy().dtype))
+
+
 class SparseSums:
     """A kernel adds to rows of ``sums`` and sets their bits in ``touched``; `take` empties both."""
 
     def __init__(self, weights: Tensor) -> None:
-        self.sums = np.zeros_like(weights.detach().numpy())
+        self.sums = large_zeros(*weights.shape, like=weights).numpy()
         self.touched = np.zeros(len(weights) // 64 + 1, np.uint64)
 
     def fits(self, weights: Tensor) -> bool:

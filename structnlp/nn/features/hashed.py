@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from structnlp.nn.features import hashed_kernels as kernels
-from structnlp.nn.features.gradients import Scratch
+from structnlp.nn.features.gradients import Scratch, large_zeros
 from structnlp.nn.features.key_table import distinct
 from structnlp.nn.features.keys import KeyMaker, Places
 from structnlp.nn.features.templates import BETWEEN, Kind, Template
@@ -62,7 +62,7 @@ class HashedFeatures(nn.Module):
             sizes = [len(MEASURES[name]) for name in names]
             own = np.ravel_multi_index([_GEOMETRIES[name] for name in names], sizes) if names else 0
             self._offsets[:, number], used[atoms] = used.get(atoms, 0) + own, used.get(atoms, 0) + prod(sizes)
-        self.weights, self.scratch = nn.Parameter(torch.zeros(size)), Scratch()
+        self.weights, self.scratch = nn.Parameter(large_zeros(size)), Scratch()
         self.register_buffer("named", torch.full((_NAMED, self.maker.arity + 2), -1, dtype=torch.int32))
 
     def forward(self, tokens: Tokens, rows: np.ndarray, places: np.ndarray, shape: Sequence[int]) -> Tensor:

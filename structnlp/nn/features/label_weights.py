@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from structnlp.chart.backends.lanes import WIDTH, count_from, load, pointer, spread, store
-from structnlp.nn.features.gradients import Scratch
+from structnlp.nn.features.gradients import Scratch, large_zeros
 from structnlp.nn.jit import compiled
 
 NO_VALUES = np.empty(0, np.float32)
@@ -40,6 +40,7 @@ class LabelWeights(nn.Module):
     the labels that they were seen with: ``rare_labels[rare_starts[f] : rare_starts[f + 1]]`` for the f-th.
     """
 
+    feature_dropout = 0.0  # a learner's to set; it applies wherever a gradient is wanted
     rare_starts: Tensor
     rare_labels: Tensor
 
@@ -54,7 +55,7 @@ class LabelWeights(nn.Module):
 
     def allot(self, common: int, rare_counts: np.ndarray, rare_labels: np.ndarray) -> None:
         """Make room for new features, with weights of 0."""
-        self.common.data = self.common.new_zeros(common, self.labels)
+        self.common.data = large_zeros(common, self.labels, like=self.common)
         self.rare.data = self.rare.new_zeros(len(rare_labels))
         self.rare_starts = torch.tensor(np.concatenate([[0], np.cumsum(rare_counts)]), dtype=torch.int32)
         self.rare_labels = torch.tensor(rare_labels, dtype=torch.int32)
@@ -78,13 +79,16 @@ class LabelWeights(nn.Module):
 
     def forward(self, bags: Bags, places: np.ndarray, shape: Sequence[int]) -> Tensor:
         """``[*shape, labels]``, with each bag's scores at its flat index in ``places`` and 0 elsewhere."""
+        if self.feature_dropout and torch.is_grad_enabled() and self.common.requires_grad:
+            is_dropped = torch.rand(len(bags.features)).numpy() < self.feature_dropout
+            bags = bags._replace(features=bags.features | -is_dropped.view(np.int8))
         return _Scores.apply(self, bags, places, shape, self.common, self.rare)
 
 
 def take_stored_sizes(module: nn.Module, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
     """The number of features is known only from the training data, or from the tensors that are being loaded."""
     for name, tensor in (*module.named_parameters(recurse=False), *module.named_buffers(recurse=False)):
-        tensor.data = tensor.data.new_empty((len(state[prefix + name]), *tensor.shape[1:]))
+        tensor.data = large_zeros(len(state[prefix + name]), *tensor.shape[1:], like=tensor)
 
 
 class _Scores(torch.autograd.Function):
