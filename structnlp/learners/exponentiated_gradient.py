@@ -48,11 +48,11 @@ class EGLearner(Learner):
 
     converges = True
     fixed_batches = True
+    needs_linear = True
     can_be_split = False  # each step must see the weights that the last one left
 
     def __init__(self, model: Learnable, seed: int, *, loss: str, l2: float, tolerance: float) -> None:
         super().__init__(model, seed)
-        self.require_linear("eg")
         if loss not in _LOSSES:
             raise InputError(f"learner.loss is {loss!r}; expected {' or '.join(_LOSSES)}")
         if l2 <= 0:

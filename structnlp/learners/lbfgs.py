@@ -23,10 +23,10 @@ class LBFGSLearner(Learner):
 
     converges = True
     fixed_batches = True
+    needs_linear = True
 
     def __init__(self, model: Learnable, seed: int, *, l1: float, l2: float, history: int, tolerance: float) -> None:
         super().__init__(model, seed)
-        self.require_linear("lbfgs")
         if history < 1:
             raise InputError(f"learner.history is {history}; expected at least 1")
         self.automatic_optimization = False

@@ -24,6 +24,7 @@ class Learner(LightningModule):
     converges = False  # to the optimum of a convex objective, so the last weights are kept and not the best on dev
     fixed_batches = False  # whether the same examples must share a batch in every epoch
     can_be_split = True  # among processes
+    needs_linear = False  # a model whose scores are linear in its weights
 
     def __init__(self, model: Learnable, seed: int) -> None:
         super().__init__()
@@ -48,10 +49,6 @@ class Learner(LightningModule):
         """Leave the `answer_weights` in the model, when training is over."""
         self._take_answer_weights()
         self._working, self._is_settled = [], True
-
-    def require_linear(self, name: str) -> None:
-        if not self.model.is_linear:
-            raise InputError(f"learner={name} trains only linear models; choose crf, svm or perceptron")
 
     def share(self, batch: Sequence[Any]) -> Sequence[Any]:
         """This process's examples, which may be none."""

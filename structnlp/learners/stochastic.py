@@ -132,7 +132,7 @@ class SVMLearner(StochasticLearner):
     """The structured hinge loss, by loss-augmented decoding (Taskar, Guestrin and Koller 2003)."""
 
     losses = staticmethod(hinge_loss)
-    linear_lr = 0.1
+    linear_lr = 0.05
 
 
 class PerceptronLearner(StochasticLearner):

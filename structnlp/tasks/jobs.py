@@ -11,7 +11,7 @@ from typing import Any
 from structnlp.errors import InputError
 from structnlp.tasks.cluster.local import run_ranks
 from structnlp.tasks.cluster.team import Team, started_ranks
-from structnlp.tasks.experiments.checks import check_learner_splits
+from structnlp.tasks.experiments.checks import check_learner
 from structnlp.tasks.run import Results
 from structnlp.tasks.trainer import planned_devices
 from structnlp.tasks.training import train
@@ -27,7 +27,7 @@ def run_job(experiment: str, config: Mapping[str, Any]) -> Results:
             return train(experiment, config, team)
         device_type, devices = planned_devices(trainer)
         wanted = devices * trainer["num_nodes"]
-        check_learner_splits(config, wanted)
+        check_learner(config, processes=wanted)
         if not environment:
             if trainer["num_nodes"] > 1:
                 raise InputError(

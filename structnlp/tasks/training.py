@@ -12,6 +12,7 @@ from structnlp.data import open_output
 from structnlp.errors import InputError
 from structnlp.tasks.blueprint import code_name, import_code, model_class
 from structnlp.tasks.cluster.team import Team
+from structnlp.tasks.experiments.checks import check_learner
 from structnlp.tasks.experiments.settings import flatten
 from structnlp.tasks.run import Results, Run, model_settings
 from structnlp.tasks.run_folder import FOLD_SCORES, RunFolder
@@ -33,6 +34,7 @@ def train(experiment: str, config: Mapping[str, Any], team: Team | None = None) 
     folder = RunFolder(Path(config["output"]).expanduser(), config["overwrite"])
     team.decide(folder.refuse_finished)
     model = model_class(experiment, asked, import_code(code_name(asked)))
+    check_learner(config, is_linear=model.is_linear)
     dataset = read_dataset(data, model)
     claim = _claim(folder, _identity(experiment, config, dataset), team)
 

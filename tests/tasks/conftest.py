@@ -1,19 +1,14 @@
+import os
+import socket
 from typing import NamedTuple
+from unittest import mock
 
 import pytest
+from runs import tiny_run
 
 from structnlp.cli import main
 from structnlp.data import locate_corpus
 
-TINY = [
-    "encoder.embedding_size=16",
-    "encoder.hidden_size=24",
-    "encoder.layers=2",
-    "trainer.max_epochs=1",
-    "trainer.accelerator=cpu",
-    "trainer.enable_progress_bar=false",
-]
-TINY_PARSER = ["model.arc_size=24", "model.relation_size=16"]
 LEARNS = ["trainer.max_epochs=8", "learner.lr=0.02", "data.batch_words=200", "encoder.dropout=0.1"]
 
 
@@ -29,9 +24,10 @@ class Result(NamedTuple):
         return line
 
 
-def tiny_run(experiment, *overrides):
-    sizes = TINY + TINY_PARSER * experiment.startswith("dependency")
-    return ["train", experiment, *sizes, *overrides]
+@pytest.fixture(scope="session", autouse=True)
+def ranks_meet_on_loopback():
+    with mock.patch.dict(os.environ, GLOO_SOCKET_IFNAME=min(socket.if_nameindex())[1]):
+        yield
 
 
 @pytest.fixture

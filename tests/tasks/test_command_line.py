@@ -22,7 +22,7 @@ def composed(target, *arguments, sweep=False):
     return configs
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["train", "--help"], ["list"], ["config", TAGGER]])
+@pytest.mark.parametrize("arguments", [["--help"], ["train", "--help"], ["list"], ["config", TAGGER, "learner=svm"]])
 def test_help_and_listings_answer_without_torch(arguments):
     command = [sys.executable, "-X", "importtime", "-m", "structnlp", *arguments]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
@@ -41,6 +41,39 @@ def test_the_printed_config_is_commented_and_gives_the_defaults(command, experim
     assert "  # " in next(line for line in text.splitlines() if line.startswith("  lr:"))
     Path("train.yaml").write_text(text)
     assert composed("train.yaml", "output=x") == composed(experiment, "output=x")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["tagging/linear", "learner=eg", "templates=conll2000", "learner.l2=2"],
+        ["dependency/neural", "learner=svm", "encoder=transformer", "logger=tensorboard"],
+    ],
+)
+def test_the_printed_config_keeps_the_chosen_groups_and_their_keys(command, arguments):
+    text = command("config", *arguments).out
+    assert "  # " in next(line for line in text.splitlines() if line.startswith("learner.l2:"))
+    Path("train.yaml").write_text(text)
+    assert composed("train.yaml", "output=x") == composed(*arguments, "output=x")
+
+
+def test_a_file_chooses_an_encoder_and_finds_it_beside_itself(tmp_path):
+    file = tmp_path / "run.yaml"
+    file.write_text("experiment: tagging/neural\nlearner: svm\nencoder: transformer\nencoder.name: my/bert (1)\n")
+    (config,) = composed(str(file))
+    assert config["learner"]["_target_"].endswith("SVMLearner") and config["encoder"]["name"] == "my/bert (1)"
+    (tmp_path / "my/bert (1)").mkdir(parents=True)
+    assert composed(str(file))[0]["encoder"]["name"] == str(tmp_path / "my/bert (1)")
+    assert composed(str(file), "encoder.name=é (2)")[0]["encoder"]["name"] == "é (2)"
+    assert [job["seed"] for job in composed(str(file), "seed=1,2", f"output={tmp_path}", sweep=True)] == [1, 2]
+
+
+@pytest.mark.parametrize("second", ['"word[-1] word (shape)"', "word[-1] word (shape)", " 'word[-1] word (shape)'"])
+def test_templates_are_a_list_with_or_without_their_quotes(command, second):
+    expected, typed = ["word", "word[-1] word (shape)"], f"model.templates=[word,{second}]"
+    assert composed("tagging/linear", typed)[0]["model"]["templates"] == expected
+    jobs = composed("tagging/linear", f"{typed},[bias]", sweep=True)
+    assert [job["model"]["templates"] for job in jobs] == [expected, ["bias"]]
 
 
 @pytest.mark.parametrize("path", ["yorùbá.conllu", "b (1).conllu", "a,b=c", "it's [2]", "2024", "true", "a\\b", "#:*"])
@@ -94,14 +127,26 @@ def test_a_sweep_splits_paths_at_commas_unless_they_name_a_file(command):
         ([TAGGER, "seed=1,2"], "add -m"),
         ([TAGGER, "seed=(("], "cannot be parsed"),
         ([TAGGER, "seed=${nothing}"], "'nothing' not found"),
-        ([TAGGER, "learner=other"], "learner/other"),
+        ([TAGGER, "learner=other"], "there is no learner 'other'"),
         ([TAGGER, "learner.lr=fast"], "learner.lr is 'fast'; expected a number"),
         ([TAGGER, "encoder.dropout=1"], "dropout rate is 1"),
         ([TAGGER, "encoder.layers=0"], "expected at least 1"),
         ([TAGGER, "trainer.precision=3"], "trainer settings are refused"),
         ([TAGGER, "trainer.precision=64"], "trainer.precision is 64-true"),
         ([TAGGER, "trainer.max_epochs=many"], "trainer.max_epochs is 'many'"),
-        ([TAGGER, "trainer.accelerator=cpu", "trainer.devices=2"], "training runs on one device"),
+        (["tagging/linear", "learner=eg", "trainer.devices=2"], "learner=eg cannot be split among 2 processes"),
+        (["tagging/linear", "learner=eg", "trainer.devices=2", "cluster=local"], "learner=eg cannot be split"),
+        ([TAGGER, "learner=lbfgs"], "learner=lbfgs trains only linear models"),
+        (["tagging/linear", "encoder=lstm"], "tagging/linear has no encoder"),
+        (["tagging/linear", "model.templates=[word,bias"], "cannot be parsed"),
+        ([TAGGER, "trainer.num_nodes=2"], "several nodes need a launcher"),
+        ([TAGGER, "trainer.devices=0"], "trainer settings are refused"),
+        ([TAGGER, "trainer.strategy=fsdp"], "only under auto or ddp"),
+        ([TAGGER, "-m", "cluster=local", "trainer.devices=1,2"], "share one allocation"),
+        ([TAGGER, "-m", "seed=1,first"], "seed is 'first'"),
+        ([TAGGER, "checkpoint_seconds=often"], "checkpoint_seconds is 'often'"),
+        ([TAGGER, "logger=tensorbord"], "did you mean tensorboard?"),
+        ([TAGGER, "model._target_=absent.Model"], "absent.Model cannot be imported"),
         ([TAGGER, "data.train=absent.txt"], "absent.txt: cannot be read"),
         ([TAGGER, "data.dev=dev.txt"], "neither data.train nor a corpus name"),
         (["dependency/neural", "data=sample-chunks"], "line 1: expected trees"),
@@ -119,6 +164,8 @@ def test_a_wrong_command_gets_one_line_and_writes_nothing(command, arguments, me
         ("seed: 1\n", "my.yaml: expected a line such as"),
         ("experiment: tagging/neural\n\tseed: 1\n", "my.yaml, line 2: not valid YAML"),
         ("experiment: tagging/neural\ndata: {trian: a}\n", "did you mean data.train?"),
+        ("experiment: tagging/neural\nlearner: svm\nlearner: {lr: 1}\n", "write `learner.lr: 0.1`"),
+        ("experiment: tagging/neural\nlearner: [svm]\n", "there is no learner"),
     ],
 )
 def test_a_wrong_file_gets_one_line(command, text, message):

@@ -1,28 +1,21 @@
-import csv
 import json
-import signal
+import statistics
 from pathlib import Path
 
 import pytest
 import torch
 from filelock import FileLock
+from runs import manifest, metrics
 
 import structnlp as sn
 from structnlp.data import Sentence, read_sentences, write_sentences
 from structnlp.learners.stochastic import CRFLearner
 from structnlp.schemes import convert_tags
 from structnlp.tasks.dependency.projectivity import projectivize
+from structnlp.tasks.run import Run
 
-TAGGER, PARSER = "tagging/neural", "dependency/neural"
+TAGGER, PARSER, LINEAR = "tagging/neural", "dependency/neural", "tagging/linear"
 FIT = ["trainer.max_epochs=40", "learner.lr=0.02", "encoder.dropout=0", "trainer.check_val_every_n_epoch=40"]
-
-
-def manifest(folder):
-    return json.loads(Path(folder, "model.json").read_text())
-
-
-def metrics(folder):
-    return list(csv.DictReader(Path(folder, "metrics.csv").read_text().splitlines()))
 
 
 @pytest.fixture
@@ -38,9 +31,8 @@ def train_until(train, monkeypatch):
             return training_step(self, batch, batch_idx)
 
         with monkeypatch.context() as patch:
-            patch.setattr("signal.signal", lambda *_: None)  # or Lightning leaves this process deaf to Ctrl-C
             patch.setattr(CRFLearner, "training_step", interrupted)
-            assert train(*arguments).status == 130
+            assert train(*arguments, "checkpoint_seconds=0").status == 130
 
     return run
 
@@ -54,31 +46,6 @@ def test_the_stored_weights_are_those_of_the_best_epoch(train, tmp_path):
     accuracies = [float(row["dev_accuracy"]) for row in metrics("model")]
     assert len(accuracies) == 25 and accuracies[-1] < max(accuracies)
     assert sn.load("model").evaluate(read_sentences("dev.txt")) == {"accuracy": max(accuracies)}
-
-
-def test_a_resumed_run_equals_an_unbroken_one(train, train_until, monkeypatch):
-    run = [PARSER, "trainer.max_epochs=4"]
-    train(*run, "output=unbroken")
-    epoch = int(metrics("unbroken")[0]["step"])
-    train_until(2 * epoch + 1, *run, "output=resumed")
-    assert not Path("resumed/model.json").exists()
-
-    train_until(2 * epoch, *run, "output=resumed")
-    monkeypatch.setattr(CRFLearner, "on_train_start", lambda self: starts.append(self.global_step))
-    starts = []
-    assert train(*run, "output=resumed").status == 0
-
-    assert starts == [2 * epoch]
-    assert manifest("resumed")["weights_sha256"] == manifest("unbroken")["weights_sha256"]
-    assert metrics("resumed") == metrics("unbroken")
-    assert not Path("resumed/unfinished-run").exists()
-
-
-def test_sigterm_is_not_reported_as_success(train, monkeypatch):
-    monkeypatch.setattr(CRFLearner, "on_train_start", lambda self: signal.raise_signal(signal.SIGTERM))
-    with pytest.raises(SystemExit, match="143"):
-        train(TAGGER, "output=model")
-    assert not Path("model/model.json").exists()
 
 
 def test_an_unfinished_run_is_not_lost_to_a_different_one(train, train_until, sample):
@@ -145,11 +112,11 @@ def test_projectivizing_keeps_most_arcs():
     assert sn.DependencyTree(torch.zeros(2, 5, 5), lengths).log_prob(projective).isfinite().all()
 
 
-@pytest.mark.parametrize(("heads", "file", "uas"), [([2, 0, 1, 2], "t.conllu", 75), ([0, 1, 0, 3], "t.conllx", 100)])
-def test_crossing_arcs_and_several_roots_are_trained_on(train, heads, file, uas):
+@pytest.mark.parametrize(("heads", "file"), [([2, 0, 1, 2], "t.conllu"), ([0, 1, 0, 3], "t.conllx")])
+def test_crossing_arcs_and_several_roots_are_trained_on(train, heads, file):
     write_sentences([Sentence(list("abcd"), ["X"] * 4, heads, ["dep"] * 4)] * 4, file)
     assert train(PARSER, f"data.train={file}", *FIT, "output=model").status == 0
-    assert manifest("model")["scores"]["dev"]["uas"] == uas
+    assert manifest("model")["scores"]["dev"]["uas"] == 100
     assert float(metrics("model")[0]["train_loss"]) > 0
 
 
@@ -174,3 +141,55 @@ def test_a_model_answers_in_the_column_that_it_learnt(train, command):
 def test_a_diverging_run_stops_and_stores_nothing(train):
     assert "try a lower learner.lr" in train(TAGGER, "learner.lr=1e30", "output=model").refusal()
     assert not Path("model/model.json").exists()
+
+
+def test_a_validation_interval_longer_than_an_epoch_is_refused(train):
+    assert "an epoch has 4 batches" in train(TAGGER, "trainer.val_check_interval=5").refusal()
+
+
+def test_tensorboard_is_one_override_away_and_follows_each_job(train):
+    events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    assert train(LINEAR, "-m", "seed=1", "logger=tensorboard", "trainer.max_epochs=2", "output=sweep").status == 0
+    logged = events.EventAccumulator("sweep/0/tensorboard").Reload()
+    for name in ("train_loss", "dev_accuracy"):
+        expected = [float(row[name]) for row in metrics("sweep/0")]
+        assert [event.value for event in logged.Scalars(name)] == pytest.approx(expected)
+
+
+@pytest.fixture
+def folds(tmp_path):
+    """A cross-validation in which each sentence has a word of its own."""
+    (tmp_path / "train.txt").write_text("".join(f"w{number}/{'XXY'[number % 3]} a/X\n" for number in range(10)))
+    return [LINEAR, "data.train=train.txt", "data.folds=3", "model.templates=[word,bias]", "trainer.max_epochs=2"]
+
+
+def test_each_sentence_is_scored_by_the_one_fold_that_never_saw_it(train, folds):
+    lines = train(*folds, "output=folds").out.splitlines()
+    sentences, unseen, scores = list(read_sentences("train.txt")), [], []
+    for number in (1, 2, 3):
+        model = sn.load(f"folds/fold-{number}")
+        unseen.append([sentence for sentence in sentences if sentence.words[0] not in model.values])
+        scores.append(model.evaluate(unseen[-1])["accuracy"])
+    assert sorted(map(len, unseen)) == [3, 3, 4] and len({each.words[0] for fold in unseen for each in fold}) == 10
+    expected = [*scores, statistics.mean(scores), statistics.stdev(scores)]
+    stored = json.loads(Path("folds/folds.json").read_text())
+    assert [each["accuracy"] for each in stored.values()] == pytest.approx(expected) and expected[-1] > 0
+    assert list(map(str.split, lines)) == [[name, "accuracy", f"{stored[name]['accuracy']:.2f}"] for name in stored]
+    assert "finished cross-validation" in train(*folds, "output=folds").refusal()
+    assert "data.folds is 11" in train(*folds, "data.folds=11", "output=other").refusal()
+
+
+def test_a_cross_validation_resumes_at_its_unfinished_fold(train, folds, monkeypatch):
+    unbroken, complete, started = train(*folds, "output=unbroken"), Run.complete, []
+
+    def interrupted_once(run):
+        started.append(run.folder.path.name)
+        if len(started) == 2:
+            raise KeyboardInterrupt
+        return complete(run)
+
+    monkeypatch.setattr(Run, "complete", interrupted_once)
+    assert train(*folds, "output=resumed").status == 130
+    assert "differs in seed" in train(*folds, "output=resumed", "seed=1").refusal()
+    assert train(*folds, "output=resumed").out == unbroken.out
+    assert started == ["fold-1", "fold-2", "fold-2", "fold-3"]

@@ -65,8 +65,12 @@ def check_values(config: Mapping[str, Any], defaults: Mapping[str, Any]) -> None
             raise InputError(f"{key} is {value!r}; expected {expected}")
 
 
-def check_learner_splits(config: Mapping[str, Any], processes: int) -> None:
-    if processes > 1 and not (learner := get_class(config["learner"]["_target_"])).can_be_split:  # type: ignore[attr-defined]
-        name = learner.__name__.removesuffix("Learner").lower()
+def check_learner(config: Mapping[str, Any], *, processes: int = 1, is_linear: bool = True) -> None:
+    """Whether the learner can work in so many processes, and on that kind of model."""
+    learner: Any = get_class(config["learner"]["_target_"])
+    name = learner.__name__.removesuffix("Learner").lower()
+    if learner.needs_linear and not is_linear:
+        raise InputError(f"learner={name} trains only linear models; choose crf, svm or perceptron")
+    if processes > 1 and not learner.can_be_split:
         cause = f"learner={name} cannot be split among {processes} processes, as each step needs the last one's weights"
         raise InputError(f"{cause}; use one device, or learner=lbfgs")

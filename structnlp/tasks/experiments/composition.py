@@ -7,7 +7,6 @@ from itertools import product
 from typing import Any, cast
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
 from hydra.errors import ConfigCompositionException, HydraException, OverrideParseException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -26,9 +25,10 @@ def job_settings(
     experiment: str, overrides: Mapping[str, str], sweep: bool
 ) -> Iterator[tuple[DictConfig, dict[str, Any]]]:
     """Each job's settings, and the defaults under its choice of `groups`. Hydra composes once for each such choice."""
-    parser, known = OverridesParser.create(), groups()
-    parsed = {key: parser.parse_override(f"x={value}") for key, value in overrides.items() if key[:5] != "hydra"}
-    options = {key: _values(key, override, sweep, parser) for key, override in parsed.items()}
+    options, known = _options(overrides), groups()
+    for key, values in options.items():
+        if len(values) > 1 and not sweep:
+            raise InputError(f"{key} has several values; add -m to sweep over them")
     chosen = [key for key in options if key in known]
     plain = [key for key in options if key not in known]
     for choices in product(*(options[key] for key in chosen)):
@@ -42,23 +42,32 @@ def job_settings(
             yield composed, defaults
 
 
+def swept_keys(overrides: Mapping[str, str]) -> list[str]:
+    return [key for key, values in _options(overrides).items() if len(values) > 1]
+
+
 @contextmanager
 def hydra_errors() -> Iterator[None]:
     try:
         yield
-    except OverrideParseException as error:
-        value = error.override.removeprefix("x=")
-        raise InputError(f"{value} cannot be parsed; put quotes around a value with such signs") from error
     except (HydraException, OmegaConfBaseException) as error:
         raise InputError(str(error).strip().partition("\n")[0]) from error
 
 
-def _values(key: str, override: Override, sweep: bool, parser: OverridesParser) -> list[Any]:
-    if not override.is_sweep_override():
-        return [override.value()]
-    if not sweep:
-        raise InputError(f"{key} has several values; add -m to sweep over them")
-    return [parser.parse_override(f"x={text}").value() for text in override.sweep_string_iterator()]
+def _options(overrides: Mapping[str, str]) -> dict[str, list[Any]]:
+    """The values of each key. Hydra's own keys are left to it."""
+    parser, options = OverridesParser.create(), {}
+    for key, text in overrides.items():
+        if not key.startswith(("hydra.", "hydra/")):
+            try:
+                (override,) = parser.parse_overrides([f"x={text}"])
+            except OverrideParseException as error:
+                raise InputError(f"{key}={text} cannot be parsed; put quotes around a value with such signs") from error
+            if override.is_sweep_override():
+                options[key] = [parser.parse_override(f"x={each}").value() for each in override.sweep_string_iterator()]
+            else:
+                options[key] = [override.value()]
+    return options
 
 
 def _composed(experiment: str, choices: Mapping[str, str]) -> DictConfig:

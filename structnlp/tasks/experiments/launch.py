@@ -1,10 +1,9 @@
 """Start a run, or a sweep of them, under Hydra: in this process, or through submitit on a cluster."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any, cast
 
 from hydra.core.global_hydra import GlobalHydra
@@ -14,10 +13,10 @@ from omegaconf import DictConfig, OmegaConf
 from structnlp.errors import InputError
 from structnlp.tasks.cluster import OtherRankFailed
 from structnlp.tasks.experiments.catalogue import ROOT_CONFIG, packaged_configs
-from structnlp.tasks.experiments.checks import check_learner_splits, check_values
-from structnlp.tasks.experiments.composition import hydra_errors, job_settings, written
+from structnlp.tasks.experiments.checks import check_values
+from structnlp.tasks.experiments.composition import hydra_errors, job_settings, swept_keys, written
 from structnlp.tasks.experiments.overrides import read_request
-from structnlp.tasks.run_folder import RunFolder
+from structnlp.tasks.experiments.submission import launcher_settings, require_submitit, submission_errors
 
 _log = logging.getLogger(__name__)
 
@@ -32,8 +31,8 @@ def launch(target: str, arguments: list[str], sweep: bool, run: Job) -> dict[str
     """
     experiment, overrides = read_request(target, arguments, sweep)
     with hydra_errors():
-        if "cluster" in overrides and not find_spec("submitit"):
-            raise InputError("cluster= needs submitit; install it with pip install 'structnlp[slurm]'")
+        if "cluster" in overrides:
+            require_submitit()
         configs = []
         for composed, defaults in job_settings(experiment, overrides, sweep):
             configs.append(_resolved(composed))
@@ -42,12 +41,12 @@ def launch(target: str, arguments: list[str], sweep: bool, run: Job) -> dict[str
     if not sweep and not is_remote:
         run(experiment, configs[0])
         return {}
-    placement = _placement(configs, sweep) if is_remote else {}
-    with hydra_errors(), packaged_configs():
+    placement = launcher_settings(configs, overrides["cluster"], sweep) if is_remote else {}
+    with hydra_errors(), submission_errors() if is_remote else nullcontext(), packaged_configs():
         # `hydra.main` would read sys.argv, and would not give the jobs' results back.
         batches = cast(Any, GlobalHydra.instance().hydra).multirun(
             ROOT_CONFIG,
-            partial(_start_job, experiment, run, sweep),
+            partial(_start_job, experiment, run, sweep, swept_keys(overrides)),
             [f"experiment={experiment}", *written(placement | overrides)],
             with_log_configuration=False,
         )
@@ -58,35 +57,19 @@ def _resolved(composed: DictConfig) -> dict[str, Any]:
     return cast(dict[str, Any], OmegaConf.to_container(composed, resolve=True, throw_on_missing=True))
 
 
-def _start_job(experiment: str, run: Job, sweep: bool, composed: DictConfig) -> tuple[str, Any]:
+def _start_job(experiment: str, run: Job, sweep: bool, swept: list[str], composed: DictConfig) -> tuple[str, Any]:
     details = HydraConfig.get()
-    title = f"Job {details.job.num}: {' '.join(each.lstrip('+') for each in details.overrides.task)}" if sweep else ""
+    values = dict(each.lstrip("+").split("=", 1) for each in details.overrides.task)
+    title = " ".join([f"Job {details.job.num}", *(f"{key}={values[key]}" for key in swept)]) if sweep else ""
     if title:
         _log.info("%s", title)
     composed.output = details.runtime.output_dir.replace("${", r"\${")
     config = _resolved(composed)
     try:
         return title, run(experiment, config)
-    except OtherRankFailed as error:  # of a cluster's job, Hydra hears only from rank 0
-        raise (InputError(str(error)) if "cluster" in config else error) from None
-
-
-def _placement(configs: list[dict[str, Any]], sweep: bool) -> dict[str, str]:
-    """The launcher's settings that follow from the run's. A job that must fail is refused before it joins a queue."""
-    first, *others = map(_resources, configs)
-    if any(other != first for other in others):
-        raise InputError("a sweep's jobs share one allocation, so cannot differ in devices, nodes or cluster settings")
-    accelerator, devices, nodes, _ = first
-    if type(devices) is not int or type(nodes) is not int or min(devices, nodes) < 1:
-        raise InputError("with cluster=, trainer.devices and trainer.num_nodes must be whole numbers, 1 or more")
-    for config in configs:
-        check_learner_splits(config, devices * nodes)
-    placement = {} if accelerator == "cpu" else {"hydra.launcher.gpus_per_node": str(devices)}
-    if not sweep:
-        RunFolder(Path(configs[0]["output"]).expanduser(), configs[0]["overwrite"]).refuse_finished()
-    _log.info("Submitting %d job%s; logs will be in .submitit, under output", len(configs), "s" * (len(configs) > 1))
-    return placement if sweep else placement | {"hydra.sweep.subdir": "."}
-
-
-def _resources(config: Mapping[str, Any]) -> tuple[Any, ...]:
-    return *(config["trainer"][name] for name in ("accelerator", "devices", "num_nodes")), config.get("cluster")
+    except Exception as error:
+        if "cluster" in config:  # Hydra logs nothing, and passes on rank 0's error alone, without its traceback
+            _log.error("%s", error, exc_info=not isinstance(error, InputError))
+            if isinstance(error, OtherRankFailed):
+                raise InputError(str(error)) from None
+        raise
