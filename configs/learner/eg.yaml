@@ -6,7 +6,7 @@ learner:
   tolerance: 0.02  # training stops when the duality gap is this share of the objective
 
 data:
-  batch_words: 200
+  batch_words: 300
 
 trainer:
   max_epochs: 100

@@ -14,6 +14,7 @@ from torch.optim import Optimizer
 
 _SUFFICIENT_DECREASE = 1e-4
 _MOST_RETREATS = 20
+_LEAST_CURVATURE, _CURVATURE_GROWTH = 0.1, 0.2
 _PERIOD = 10  # accepted steps over which progress is judged
 
 
@@ -68,6 +69,8 @@ class QuasiNewton(Optimizer):
             move, turn = point - search["point"], gradient - search["gradient"]
             if (curvature := float(move.dot(turn))) > 0:
                 search["pairs"] = [*search["pairs"], (move, turn, curvature)][-search["history"] :]
+        else:
+            search["scales"] = self._scales(gradient)
         slope = gradient
         if l1 := search["l1"]:  # the subgradient of least size
             slope = torch.where(point == 0, gradient - gradient.clamp(-l1, l1), gradient + l1 * point.sign())
@@ -76,19 +79,26 @@ class QuasiNewton(Optimizer):
             direction *= direction * slope < 0
         objectives = [*search["objectives"], objective][-_PERIOD - 1 :]
         has_stalled = len(objectives) > _PERIOD and objectives[0] - objective <= search["tolerance"] * abs(objective)
-        size = float(slope.norm())
+        size = float(direction.norm())
         search.update(point=point, gradient=gradient, slope=slope, direction=direction, objectives=objectives)
         search.update(retreats=0, has_converged=has_stalled or not size)
         search["length"] = 1.0 if search["pairs"] or not size else 1 / size
+
+    def _scales(self, gradient: Tensor) -> Tensor:
+        """A guess at the inverse curvature of each weight. The first gradient tells how common its feature is."""
+        sizes = [each.abs().unsqueeze(-1).flatten(1) for each in self.unflatten(gradient)]
+        counts = torch.cat([each.amax(1, keepdim=True).expand_as(each).flatten() for each in sizes])
+        return 1 / (max(self.search["l2"], _LEAST_CURVATURE) + _CURVATURE_GROWTH * counts.sqrt())
 
     def _newton_direction(self, slope: Tensor) -> Tensor:
         pairs, direction, shares = self.search["pairs"], -slope, []
         for move, turn, curvature in reversed(pairs):
             shares.append(float(move.dot(direction)) / curvature)
             direction.sub_(turn, alpha=shares[-1])
+        direction *= self.search["scales"]
         if pairs:
             _, turn, curvature = pairs[-1]
-            direction *= curvature / float(turn.dot(turn))
+            direction *= curvature / float(turn.dot(turn * self.search["scales"]))
         for (move, turn, curvature), share in zip(pairs, reversed(shares), strict=True):
             direction.add_(move, alpha=share - float(turn.dot(direction)) / curvature)
         return direction
