@@ -1,6 +1,6 @@
 """Between what ``predict`` takes and returns, which is plain data, and sentences."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -9,28 +9,35 @@ from structnlp.data.formats.brackets import bracketed, escape
 
 Token = str | Sequence[str]
 
+_ROWS = (tuple, list)
 _ANSWER_FIELDS = [field.name for field in fields(Sentence) if field.compare]
 
 
 def as_sentence(index: int, tokens: Sequence[Token], inputs: Sequence[str], max_words: int) -> Sentence:
     """A token is a word, or a word followed by the values of the model's ``inputs``."""
-    listed: list[Any] = list(tokens) if isinstance(tokens, Iterable) and not isinstance(tokens, str) else [None]
+    # Joining is the quickest test that all are strings.
+    try:
+        listed: list[Any] = [None] if isinstance(tokens, str) else list(tokens)
+        if len(listed) <= max_words and (not listed or isinstance(listed[0], str)):
+            "".join(listed)
+            return Sentence(listed)
+        if len(listed) <= max_words and inputs and all(map(_is_row, set(map(type, listed)))):
+            words, *columns = zip(*listed, strict=True)
+            for values in (words, *columns):
+                "".join(values)
+            return Sentence(list(words), columns=dict(zip(inputs, columns, strict=True)))
+    except (TypeError, ValueError):
+        listed = []
     if len(listed) > max_words:
         raise ValueError(f"sentences[{index}] has {len(listed):,} words; the limit is {max_words:,}")
-    if _are(listed, str):
-        return Sentence(listed)
-    if inputs and _are(listed, tuple, list) and set(map(len, listed)) == {1 + len(inputs)}:
-        words, *columns = zip(*listed, strict=True)
-        if all(_are(values, str) for values in (words, *columns)):
-            return Sentence(list(words), columns=dict(zip(inputs, columns, strict=True)))
     with_inputs = f", or of tuples (word, {', '.join(inputs)})" if inputs else ""
     raise ValueError(
         f"sentences[{index}] is {tokens!r:.60}; expected a list of words, such as ['Dogs', 'bark']{with_inputs}"
     )
 
 
-def _are(values: Iterable[Any], *kinds: type) -> bool:
-    return all(issubclass(kind, kinds) for kind in set(map(type, values)))
+def _is_row(kind: type) -> bool:
+    return issubclass(kind, _ROWS)
 
 
 def as_dict(answer: Sentence) -> dict[str, Any]:

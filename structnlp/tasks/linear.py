@@ -11,7 +11,7 @@ from torch import Tensor
 
 from structnlp.data import Vocabulary
 from structnlp.nn.features.label_weights import Bags
-from structnlp.nn.features.templates import Template
+from structnlp.nn.features.templates import Atom, Template
 from structnlp.nn.features.tokens import RESERVED, runs
 from structnlp.tasks.model import Model
 
@@ -56,12 +56,12 @@ class LinearModel(Model):
         return []
 
     def feature_name(self, templates: Sequence[Template], description: Sequence[int]) -> str:
+        def shown(atom: Atom, value: int) -> str:
+            is_measure = atom.anchor is None
+            return self.measure_name(atom.attribute, value) if is_measure else self.values.items[value].strip()
+
         atoms = zip(templates[description[0]], description[1:], strict=False)
-        shown = (
-            f"{atom}={self.values.items[value].strip() if atom.anchor is not None else self.measure_name(atom.attribute, value)}"
-            for atom, value in atoms
-        )
-        return " ".join(shown) or "bias"
+        return " ".join(f"{atom}={shown(atom, value)}" for atom, value in atoms) or "bias"
 
     def measure_name(self, measure: str, value: int) -> str:
         return str(value)

@@ -164,13 +164,15 @@ class Model(Trainable):
         """
         device = next(self.parameters()).device
         for window in _windows(sentences):
-            results: dict[int, Result] = {}
-            plan = BatchPlan(list(map(len, window)), self.cost, self.batch_words / k)
+            results: list[Any] = [None] * len(window)
+            plan = BatchPlan([len(sentence.words) for sentence in window], self.cost, self.batch_words / k)
             # Always in float32: half precision rounds differently in different batches, enough to change an answer.
             with torch.inference_mode(), torch.autocast(device.type, enabled=False):
                 for batch in plan.in_order():
-                    results.update(zip(batch, process([window[index] or self._blank for index in batch]), strict=True))
-            yield from ((sentence, results[index]) for index, sentence in enumerate(window))
+                    found = process([window[index] if window[index].words else self._blank for index in batch])
+                    for index, result in zip(batch, found, strict=True):
+                        results[index] = result
+            yield from zip(window, results, strict=True)
 
     @property
     def _blank(self) -> Sentence:
@@ -181,7 +183,7 @@ def _windows(sentences: Iterable[Sentence]) -> Iterator[list[Sentence]]:
     window, words = [], 0
     for sentence in sentences:
         window.append(sentence)
-        words += len(sentence) or 1
+        words += len(sentence.words) or 1
         if words >= _WINDOW_WORDS:
             yield window
             window, words = [], 0

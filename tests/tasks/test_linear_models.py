@@ -149,7 +149,10 @@ def test_a_full_beam_equals_viterbi_and_a_narrow_one_learns(learn, chunks):
     gold = tagged_chunks("test")
     assert model.evaluate(gold)["f1"] > 90
     model.crf.transitions.data.normal_(std=5, generator=torch.Generator().manual_seed(0))
-    answers = {model.beam: list(model.annotate(gold)) for model.beam in (0, 1, len(model.tags))}
+    answers = {}
+    for width in (0, 1, len(model.tags)):
+        model.beam = width
+        answers[width] = list(model.annotate(gold))
     assert answers[0] == answers[len(model.tags)] != answers[1]
     with pytest.raises(InputError, match="reads column2 beside each word"):
         model.predict([WORDS])
@@ -198,3 +201,13 @@ def test_init_keeps_every_weight_and_makes_room_for_new_ones(trained, learn, exp
 )
 def test_wrong_settings_are_named(command, arguments, cause):
     assert cause in command("train", *arguments).refusal()
+
+
+def test_a_column_with_too_many_values_to_predict_is_read_only_on_request(learn):
+    Path("train.txt").write_text("".join(f"w{n} lemma{n} T{n % 2} B-X\nv lemma T2 O\n\n" for n in range(400)))
+    assert learn(TAGGER, "data.train=train.txt", "trainer.max_epochs=1").inputs == ["column3"]
+    model = learn(TAGGER, "data.train=train.txt", "trainer.max_epochs=1", "model.templates=[column2]")
+    assert model.predict([[("any", "lemma")]])[0]["tags"] == ["O"]
+    for tokens in (["any"], [("any", "_")]):
+        with pytest.raises(InputError, match="reads column2 beside each word"):
+            model.predict([tokens])

@@ -8,6 +8,6 @@ defaults:
 
 model:
   feature_function: null  # module.name of a Python function that takes the place of the templates
-  common_count: 5  # a feature seen less often has weights only for the tags that it was seen with
+  common_count: auto  # a rarer feature has weights only for labels seen with it; by default tags / 4, at least 5
   fill_columns: true  # whether to train taggers for the input's other columns, so that plain words can be tagged
   beam: 0  # the width of a beam search, or 0 for Viterbi

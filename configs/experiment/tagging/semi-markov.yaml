@@ -8,7 +8,7 @@ defaults:
 
 model:
   feature_function: null  # module.name of a Python function that takes the place of the words' templates
-  common_count: 5  # a feature seen less often has weights only for the labels that it was seen with
+  common_count: auto  # a rarer feature has weights only for labels seen with it; by default tags / 4, at least 5
   fill_columns: true  # whether to train taggers for the input's other columns, so that plain words can be tagged
   max_width: auto  # the most words in a span; by default as in the widest training span, up to 40
   segment_templates:  # the features of a span, each joined with its label

@@ -18,7 +18,7 @@ def called(
 ) -> tuple[list[str], list[float], list[int]]:
     """The names and values of the features of each word in turn, and how many each word has.
 
-    The function is given the tokens and a position. A token is a word or, with ``columns``, a tuple that starts with it.
+    The function is given the tokens and a position. A token is a word or, with ``columns``, a tuple of both.
     """
     cells = [sentence.columns[name] for name in columns]
     tokens: list[Any] = list(zip(sentence.words, *cells, strict=True) if columns else sentence.words)

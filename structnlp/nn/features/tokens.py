@@ -1,9 +1,11 @@
 """Sentences as a table of numbers, one row a word and one column an attribute."""
 
+import threading
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain, repeat
-from typing import NamedTuple, Protocol
+from itertools import chain, count, islice, repeat
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -61,19 +63,28 @@ class _Spelt:
     """The numbers of each string's attributes. They are worked out when it is first seen, never for each token."""
 
     def __init__(self, values: Lexicon, names: Sequence[str]) -> None:
-        self._values, self._names = values, names
-        self._known: dict[str, bytes] = {}
+        self._values, self._names, self._lock = values, names, threading.Lock()
+        self._forget()
 
-    def table(self, strings: Iterable[str]) -> np.ndarray:
-        words, known = list(strings), self._known
-        if new := list(set(words).difference(known)):
-            if len(known) > _MOST_REMEMBERED:  # a new dict, since another thread may be reading the old one
-                new, known = list(set(words)), {}
-            numbers = np.array(self._values.encode(_spell(new, self._names)), np.int32).reshape(len(self._names), -1)
-            rows = np.ascontiguousarray(numbers.T).view(f"V{4 * len(self._names)}").ravel()
-            known.update(zip(new, rows.tolist(), strict=True))
-            self._known = known
-        return np.frombuffer(b"".join(map(known.__getitem__, words)), np.int32).reshape(-1, len(self._names))
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Spelt, (self._values, self._names)
+
+    def table(self, strings: Iterable[str], size: int) -> np.ndarray:
+        with self._lock:
+            if len(self._rows) > _MOST_REMEMBERED:
+                self._forget()
+            rows = np.fromiter(map(self._rows.__getitem__, strings), np.intp, size)
+            if new := list(islice(reversed(self._rows), len(self._rows) - self._filled))[::-1]:
+                if len(self._rows) > len(self._table):
+                    self._table = np.resize(self._table, (2 * len(self._rows), len(self._names)))
+                numbers = np.array(self._values.encode(_spell(new, self._names)), np.int32)
+                self._table[self._filled : len(self._rows)] = numbers.reshape(len(self._names), -1).T
+                self._filled = len(self._rows)
+            return self._table.take(rows, axis=0)
+
+    def _forget(self) -> None:
+        self._rows: dict[str, int] = defaultdict(count().__next__)
+        self._table, self._filled = np.empty((0, len(self._names)), np.int32), 0
 
 
 def _spell(words: Iterable[str], names: Sequence[str]) -> list[str]:
@@ -93,10 +104,9 @@ class Attributes:
     def __call__(self, sentences: Sequence[Text]) -> tuple[np.ndarray, np.ndarray]:
         """The arguments of `Tokens.join`."""
         lengths = np.array([len(sentence.words) for sentence in sentences])
-        tables = [
-            self._words.table(_words(sentences)),
-            *(self._cells.table(_cells(sentences, n)) for n in self.columns),
-        ]
+        size = int(lengths.sum())
+        tables = [self._words.table(_words(sentences), size)]
+        tables += [self._cells.table(_cells(sentences, name), size) for name in self.columns]
         return np.concatenate(tables, axis=1), lengths
 
 

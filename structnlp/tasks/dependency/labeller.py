@@ -1,6 +1,6 @@
 """Names the relations of a tree, from features of each arc and of the words around it in that tree."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -72,9 +72,9 @@ class Labeller(Trainable):
 
     def _annotation(self, sentences: Sequence[Sentence]) -> tuple[Tokens, np.ndarray, np.ndarray]:
         """Each word's head and relation, one sentence after another; the relation is -1 if either is not known."""
-        number: Callable[[str], int] = lambda name: -1 if name == MISSING else self.relations.index(name)  # noqa: E731
+        numbers = {MISSING: -1} | {name: number for number, name in enumerate(self.relations)}
         heads = np.concatenate([sentence.heads or [] for sentence in sentences])
-        gold = np.concatenate([list(map(number, sentence.relations or [])) for sentence in sentences])
+        gold = np.concatenate([list(map(numbers.__getitem__, sentence.relations or [])) for sentence in sentences])
         return Tokens.join(*self.attributes(sentences), rooted=True), heads, np.where(heads < 0, -1, gold)
 
 

@@ -22,7 +22,7 @@ from structnlp.tasks.dependency.parser import Parser
 from structnlp.tasks.dependency.pruning import Pruner, tokens_of, tree_problem
 from structnlp.tasks.linear import Example, LinearModel, Weight, padded, pieces, strongest
 from structnlp.tasks.model import Analysis, Stage, Survey
-from structnlp.tasks.tagging.input_columns import InputColumns, other_columns
+from structnlp.tasks.tagging.input_columns import InputColumns, other_columns, usable_columns
 
 _KINDS = {
     "templates": hashed.ARCS,
@@ -88,17 +88,17 @@ class LinearParser(Parser, LinearModel):
     def survey(cls, sentences: Sequence[Sentence], settings: Mapping[str, Any]) -> Survey:
         labels, settings = super().survey(sentences, settings)
         columns = list(sentences[0].columns)
-        blank = {name for name in columns if all(set(each.columns[name]) == {MISSING} for each in sentences)}
+        unusable = set(_TAG_COLUMNS) - set(usable_columns(sentences, _TAG_COLUMNS, settings["fill_columns"]))
         templates = {}
         for name, kind in _KINDS.items():
             texts = expand(settings.pop(name), kind, columns, _TAG_COLUMNS)
-            templates[name] = [text for text in texts if blank.isdisjoint(attributes([parse(text, kind)]))]
+            templates[name] = [text for text in texts if unusable.isdisjoint(attributes([parse(text, kind)]))]
             if not templates[name]:
                 raise ValueError(f"model.{name} gives no features; it is empty, or reads only columns that are blank")
         (tag_column,) = set(columns) - set(other_columns(sentences[0])) or {"upos"}
         read = attributes([parse(text, kind) for name, kind in _KINDS.items() for text in templates[name]])
         vocabularies, of_columns = InputColumns.survey(
-            sentences, [*read, *{tag_column} - blank], settings.pop("fill_columns")
+            sentences, [*read, *{tag_column} - unusable], settings.pop("fill_columns")
         )
         size = _table_size(settings["table_size"], sum(map(len, sentences)))
         found = {"templates_json": templates, "tag_column": tag_column, "table_size": size}
@@ -118,11 +118,10 @@ class LinearParser(Parser, LinearModel):
 
     def prepare(self, sentences: Sequence[Sentence]) -> list[Example]:
         examples = self._examples(sentences)
-        for indices in (
-            BatchPlan(list(map(len, examples)), self.cost, self.batch_words).in_order() if self.pruner else ()
-        ):
+        if not self.pruner:
+            return examples
+        for indices in BatchPlan(list(map(len, examples)), self.cost, self.batch_words).in_order():
             batch = [examples[index] for index in indices]
-            assert self.pruner
             found = self.pruner.candidates(tokens_of(batch), padded([each.gold for each in batch])).numpy()
             for example, own in zip(batch, found.astype(np.int16), strict=True):
                 example.candidates = own[: len(example)]

@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from structnlp.data import Sentence, Vocabulary
 from structnlp.learners.protocol import Problem
@@ -46,7 +45,7 @@ class FeatureChain(Tagger, LinearModel):
         return Problem(chain, padded([example.gold for example in examples]))
 
     def distribution(self, sentences: Sequence[Sentence]) -> Structure:
-        return self._chain(self.features.bags(sentences), lengths_of(sentences))
+        return self._chain(self.features.bags(sentences), lengths_of([each.words for each in sentences]))
 
     def strongest_features(self, count: int = 20) -> list[Weight]:
         features, index = self.features, self.features.index

@@ -18,7 +18,7 @@ from structnlp.tasks.model import Stage, Survey
 from structnlp.tasks.tagging.feature_chain import FeatureChain
 from structnlp.tasks.tagging.word_features import WORDS, TemplateFeatures
 
-MOST_TAGS = 500  # a column with more values, such as lemmas, is not a job for a tagger
+_MOST_TAGS = 300  # a column with more values, such as lemmas, is not a job for a tagger
 _EPOCHS = 3
 _COMMON_COUNT = 5
 _TEMPLATES = [
@@ -31,20 +31,21 @@ class ColumnTagger(FeatureChain):
     def __init__(self, column: str, values: Vocabulary, tags: Vocabulary, templates: Sequence[str]) -> None:
         features = TemplateFeatures(values, templates, len(tags), _COMMON_COUNT)
         super().__init__({"values": values, "tags": tags}, None, features)
-        self.column = column
+        self.column, self._known = column, set(tags) - {MISSING}
 
     def gold_tags(self, sentence: Sentence) -> list[int]:
         return self.tags.encode(sentence.columns[self.column])
 
     def is_needed(self, sentence: Sentence) -> bool:
         """Whether the sentence lacks the column, or holds nothing there but blanks and values of some other kind."""
-        return not any(cell in self.tags and cell != MISSING for cell in sentence.columns.get(self.column, ()))
+        return self._known.isdisjoint(sentence.columns.get(self.column, ()))
 
 
 class InputColumns(nn.Module):
     def __init__(self, vocabularies: Mapping[str, Vocabulary], columns_json: Mapping[str, Any]) -> None:
         super().__init__()
         self.names: list[str] = columns_json["names"]
+        self._sometimes_blank = columns_json["sometimes_blank"]
         templates, values = columns_json["templates"], vocabularies["values"]
         self.taggers = nn.ModuleDict(
             {name: ColumnTagger(name, values, vocabularies[name], templates) for name in columns_json["tagged"]}
@@ -55,11 +56,13 @@ class InputColumns(nn.Module):
         """For a model whose templates read these attributes: the vocabularies, and this module's argument."""
         read = list(read)
         names = [name for name in sentences[0].columns if name in read and not spelling(name)]
-        tags = {name: set(chain.from_iterable(each.columns[name] for each in sentences)) for name in names * fill}
-        vocabularies = {name: Vocabulary(sorted(own)) for name, own in tags.items() if len(own) <= MOST_TAGS}
+        tags = {name: _values(sentences, name) for name in names * fill}
+        vocabularies = {name: Vocabulary(sorted(own)) for name, own in tags.items() if len(own) <= _MOST_TAGS}
+        sometimes_blank = [name for name in names if any(_is_blank(each.columns[name]) for each in sentences)]
         templates = expand(_TEMPLATES, WORDS, [], []) if vocabularies else []
         read += attributes([parse(text, WORDS) for text in templates])
-        settings = {"columns_json": {"names": names, "tagged": list(vocabularies), "templates": templates}}
+        found = {"names": names, "sometimes_blank": sometimes_blank, "tagged": list(vocabularies)}
+        settings = {"columns_json": found | {"templates": templates}}
         return vocabularies | {"values": Vocabulary(attribute_values(sentences, read), UNKNOWN)}, settings
 
     def initialize(self, sentences: Sequence[Sentence], start: Self | None) -> None:
@@ -78,8 +81,9 @@ class InputColumns(nn.Module):
                 filled[index] = replace(filled[index], columns={**filled[index].columns, tagger.column: answer.tags})
         for name in self.names:
             for sentence in filled if name not in self.taggers else ():
-                if name not in sentence.columns:
-                    raise sentence.error(f"the model reads {name} beside each word, and the input has no such column")
+                cells = sentence.columns.get(name)
+                if cells is None or (_is_blank(cells) and name not in self._sometimes_blank):
+                    raise sentence.error(f"the model reads {name} beside each word, and the input lacks that column")
         return filled
 
     def _each(self) -> list[ColumnTagger]:
@@ -91,3 +95,17 @@ def other_columns(sentence: Sentence) -> list[str]:
     column = sentence.source.tag_column if sentence.source else -1
     own = {f"column{column + 1}", DEFAULT_FIELDS[column % len(DEFAULT_FIELDS)]}
     return [name for name in sentence.columns if name not in own]
+
+
+def usable_columns(sentences: Sequence[Sentence], names: Iterable[str], fill: bool) -> list[str]:
+    """Those that are not blank throughout and, with ``fill``, that a tagger could supply for plain words."""
+    values = {name: _values(sentences, name) for name in names}
+    return [name for name, own in values.items() if own != {MISSING} and not (fill and len(own) > _MOST_TAGS)]
+
+
+def _values(sentences: Sequence[Sentence], name: str) -> set[str]:
+    return set(chain.from_iterable(sentence.columns[name] for sentence in sentences))
+
+
+def _is_blank(cells: Sequence[str]) -> bool:
+    return cells[0] == MISSING and cells.count(MISSING) == len(cells)

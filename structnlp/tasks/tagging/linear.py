@@ -16,8 +16,10 @@ from structnlp.structures.structure import Structure
 from structnlp.tasks.linear import Example
 from structnlp.tasks.model import Stage, Survey
 from structnlp.tasks.tagging.feature_chain import FeatureChain
-from structnlp.tasks.tagging.input_columns import InputColumns, other_columns
+from structnlp.tasks.tagging.input_columns import InputColumns, other_columns, usable_columns
 from structnlp.tasks.tagging.word_features import WORDS, FunctionFeatures, TemplateFeatures
+
+_LEAST_COMMON = 5
 
 
 class LinearTagger(FeatureChain):
@@ -50,7 +52,7 @@ class LinearTagger(FeatureChain):
         tags, settings = super().survey(sentences, settings)
         columns = other_columns(sentences[0])
         # CoNLL-U's other columns are annotation that new text will not have, and may give the answer away.
-        usual = [name for name in columns if name.startswith("column")]
+        usual = usable_columns(sentences, (name for name in columns if "column" in name), settings["fill_columns"])
         templates = {
             name: expand(settings.pop(name), kind, columns, usual) for name, kind in cls.template_kinds.items()
         }
@@ -61,6 +63,10 @@ class LinearTagger(FeatureChain):
         read = attributes([parse(text, kind) for name, kind in cls.template_kinds.items() for text in templates[name]])
         read += usual if settings["feature_function"] else []
         vocabularies, of_columns = InputColumns.survey(sentences, read, settings.pop("fill_columns"))
+        if settings["common_count"] == "auto":
+            settings["common_count"] = max(_LEAST_COMMON, len(tags["tags"]) // 4)
+        if type(settings["common_count"]) is not int or settings["common_count"] < 1:
+            raise ValueError(f"model.common_count is {settings['common_count']!r}; expected auto, or at least 1")
         return tags | vocabularies, {**settings, **of_columns, "templates_json": templates}
 
     def initialize(self, sentences: Sequence[Sentence], start: Self | None) -> None:

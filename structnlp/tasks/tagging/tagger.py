@@ -3,8 +3,10 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -53,16 +55,17 @@ class Tagger(Model):
 
         def read(structures: Tensor, confidence: bool) -> list[Sentence]:
             best = self.as_tags(structures)
-            rows = best.tolist()
-            probabilities = self._confidence(self.tag_marginals(distribution), best).tolist() if confidence else None
-            return [
-                Sentence(
-                    sentence.words,
-                    self._written_tags(rows[row][: len(sentence)]),
-                    confidence=probabilities and probabilities[row][: len(sentence)],
-                )
-                for row, sentence in enumerate(sentences)
+            is_word, sizes = distribution.mask, [len(sentence.words) for sentence in sentences]
+            tags = self._written[best[is_word].cpu().numpy()].tolist()
+            spans = zip(sentences, accumulate(sizes, initial=0), accumulate(sizes), strict=False)
+            answers = [
+                Sentence(each.words, codec.in_context(tags[start:end], self.scheme)) for each, start, end in spans
             ]
+            if confidence:
+                rows = self._confidence(self.tag_marginals(distribution), best).tolist()
+                for answer, row in zip(answers, rows, strict=True):
+                    answer.confidence = row[: len(answer)]
+            return answers
 
         return Analysis(distribution, read, self.labels)
 
@@ -84,11 +87,8 @@ class Tagger(Model):
         return counts.scores(spans=self.scheme is not None)
 
     @cached_property
-    def _written(self) -> list[str]:
-        return [codec.written_as(tag, self.scheme) for tag in self.tags]
-
-    def _written_tags(self, indices: list[int]) -> list[str]:
-        return codec.in_context(list(map(self._written.__getitem__, indices)), self.scheme)
+    def _written(self) -> np.ndarray:
+        return np.array([codec.written_as(tag, self.scheme) for tag in self.tags], object)
 
     def _confidence(self, marginals: Tensor, best: Tensor) -> Tensor:
         """The probability of each tag as it is written, which several learnt tags may share."""
