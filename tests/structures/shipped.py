@@ -16,6 +16,7 @@ from enumerators import (
 import structnlp as sn
 
 BOTH = ("siblings", "grandparents")
+UNARIES = ((0, 1), (1, 2), (0, 3))
 STRUCTURES = {
     "chain": (sn.LinearChain, Chains()),
     "tree": (sn.DependencyTree, Dependencies()),
@@ -26,7 +27,7 @@ STRUCTURES = {
     "valence": (sn.ValenceTree, Valences()),
     "constituency": (sn.ConstituencyTree, Constituents()),
     "pcfg": (sn.PCFG, Parses()),
-    "listed": (sn.SparsePCFG, ListedParses(unaries=((0, 1), (1, 2), (0, 3)), words=3)),
+    "listed": (sn.SparsePCFG, ListedParses(UNARIES, has_spans=True, words=3)),
     "alignment": (sn.MonotoneAlignment, Paths()),
     "ctc": (sn.CTC, Spellings()),
 }
@@ -43,6 +44,8 @@ OPTIONS = {
     "pruned_grandparents_many_roots": (sn.PrunedDependencyTree, PrunedDependencies(BOTH[1:], single_root=False)),
     "pcfg_batched_spans": (sn.PCFG, Parses(2, 1, has_spans=True, shared=False, words=5)),
     "listed_binary_batched_spans": (sn.SparsePCFG, ListedParses(has_spans=True, shared=False, words=5)),
+    # Longer sentences have parses that take the same rules, and so tie without scores for spans.
+    "listed_no_spans": (sn.SparsePCFG, ListedParses(UNARIES, words=2)),
     "ctc_last_blank": (sn.CTC, Spellings(blank=3)),
 }
 EVERYTHING = STRUCTURES | OPTIONS
