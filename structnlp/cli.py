@@ -136,6 +136,8 @@ def _config(options: argparse.Namespace) -> None:
 def _train(options: argparse.Namespace) -> None:
     from structnlp.tasks.experiments.launch import launch
 
+    # Or every rank advises changing an option of DDP that the user cannot reach.
+    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("structnlp").setLevel(logging.INFO)
     for title, results in launch(options.target, options.overrides, options.multirun, _job).items():

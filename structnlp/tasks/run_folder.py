@@ -15,6 +15,7 @@ from structnlp.errors import InputError
 
 MANIFEST = "model.json"
 FOLD_SCORES = "folds.json"
+_DRAFTS = f".{'[0-9a-f]' * 32}.part"  # as `open_output` names them
 
 
 class RunFolder:
@@ -42,6 +43,9 @@ class RunFolder:
         part.path, part._prefix = self.path / name, f"{name}."
         return part
 
+    def is_unfinished(self) -> bool:
+        return self._unfinished.exists()
+
     def refuse_finished(self) -> None:
         if self.overwrite:
             return
@@ -49,7 +53,7 @@ class RunFolder:
             raise InputError("holds a finished model; add overwrite=true to replace it", self.path)
         if (self.path / FOLD_SCORES).exists():
             raise InputError("holds a finished cross-validation; add overwrite=true to replace it", self.path)
-        if self.metrics.exists() and not self._unfinished.exists():
+        if self.metrics.exists() and not self.is_unfinished():
             raise InputError("exists, and training would replace it; add overwrite=true to allow that", self.metrics)
 
     @contextmanager
@@ -64,6 +68,9 @@ class RunFolder:
             raise InputError(f"cannot be the output folder: {error.strerror}", self.path) from error
         with lock:
             self.refuse_finished()  # again: another run may have ended while this one read its data
+            if self._identity.exists():  # a run was killed here, perhaps while it was writing
+                for draft in self.path.glob(_DRAFTS):
+                    draft.unlink()
             self._discard_other_run(identity)
             with open_output(self._identity) as stream:
                 json.dump(identity, stream, indent=2)

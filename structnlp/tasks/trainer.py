@@ -48,7 +48,7 @@ def build_trainer(settings: Mapping[str, Any], folder: Path, team: Team, callbac
         callbacks = [*callbacks, *_listed(arguments.pop("callbacks", None))]
         if arguments.get("enable_progress_bar", True):
             callbacks.append(_ProgressBar(refresh_rate=10))
-        plugins = [WholeCheckpoints(team), team.environment, *_listed(arguments.pop("plugins", None))]
+        plugins: list[Any] = [WholeCheckpoints(team), team.environment, *_listed(arguments.pop("plugins", None))]
         trainer = Trainer(**arguments, callbacks=callbacks, plugins=plugins)
         team.environment.validate_settings(trainer.num_devices, trainer.num_nodes)
     if trainer.world_size != team.size:

@@ -46,6 +46,8 @@ def train(experiment: str, config: Mapping[str, Any], team: Team | None = None) 
         with claim:
             return only.complete()
     folds = {f"fold-{number}": fold for number, fold in enumerate(folds_of(dataset, data["folds"]), 1)}
+    for name in () if team.decide(folder.is_unfinished) else folds:
+        team.decide(folder.part(name).refuse_finished)
     ready = {"fold-1": run(folds["fold-1"], folder.part("fold-1"))}  # a wrong setting is found before any writing
     with claim:
         results = {}

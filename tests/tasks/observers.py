@@ -23,9 +23,14 @@ class Recorder(Callback):
     def __init__(self):
         self.record = {"sizes": [], "losses": [], "gradients": []}
 
+    def on_train_start(self, trainer, learner):
+        # Attention's key bias has a gradient of 0 but for rounding, which Adam's usual epsilon turns into whole steps.
+        for group in trainer.optimizers[0].param_groups:
+            group["eps"] = 1e-6
+
     def on_train_batch_start(self, trainer, learner, *_):
         for module in learner.modules():
-            if "Dropout" in type(module).__name__:
+            if "Dropout" in type(module).__name__ or hasattr(module, "config"):  # the second is a transformer
                 module.eval()
 
     def on_before_optimizer_step(self, trainer, learner, optimizer):

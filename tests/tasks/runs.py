@@ -5,13 +5,17 @@ import json
 import socket
 from pathlib import Path
 
+import pytest
+
+STORED = Path(__file__).parent / "stored"  # by scripts/make_stored_models.py
 _SHORT = ["trainer.max_epochs=1", "trainer.accelerator=cpu", "trainer.enable_progress_bar=false"]
 _ENCODER = ["encoder.embedding_size=16", "encoder.hidden_size=24", "encoder.layers=2"]
 _PARSER = ["model.arc_size=24", "model.relation_size=16"]
 
 
 def tiny_run(experiment, *overrides):
-    sizes = _ENCODER * experiment.endswith("neural") + _PARSER * (experiment == "dependency/neural")
+    has_lstm = experiment.endswith("neural") and "encoder=transformer" not in overrides
+    sizes = _ENCODER * has_lstm + _PARSER * (experiment == "dependency/neural")
     return ["train", experiment, *_SHORT, *sizes, *overrides]
 
 
@@ -21,6 +25,15 @@ def manifest(folder):
 
 def metrics(folder):
     return list(csv.DictReader(Path(folder, "metrics.csv").read_text().splitlines()))
+
+
+def nearly(answer):
+    """Equal to answers whose probabilities differ by rounding at most."""
+    if isinstance(answer, dict):
+        return {key: nearly(value) for key, value in answer.items()}
+    if isinstance(answer, list):
+        return list(map(nearly, answer))
+    return pytest.approx(answer, abs=1e-4) if isinstance(answer, float) else answer
 
 
 def free_port():

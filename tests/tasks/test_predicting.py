@@ -1,15 +1,19 @@
 import io
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
-from itertools import count, islice
+from itertools import chain, count, cycle, islice
+from pathlib import Path
 
 import pytest
 import torch
 from udtools import udeval
 
 import structnlp as sn
+from runs import STORED, nearly
 from structnlp.data import Sentence, locate_corpus, read_sentences
 from structnlp.schemes import convert_tags
+from structnlp.tasks.blueprint import MODELS
 
 ANNOTATED = """\
 # sent_id = 1
@@ -83,6 +87,30 @@ def test_answers_keep_their_order_and_do_not_depend_on_neighbours(model, sentenc
         assert alone == answer
 
 
+@pytest.mark.parametrize("experiment", MODELS)
+def test_answers_do_not_depend_on_the_size_of_a_batch(experiment, sentences):
+    model, batch = sn.load(STORED / experiment), [*sentences[:15], ["word"], sentences[15] * 4]
+    model.batch_words = 10**6
+    together = model.predict(batch, confidence=True)
+    for model.batch_words in (1, 40):
+        assert model.predict(batch[::-1], confidence=True)[::-1] == nearly(together)
+
+
+@pytest.mark.parametrize("experiment", ["dependency/neural", "dependency/linear", "constituency/neural"])
+def test_a_sentence_of_1200_words_is_parsed_among_short_ones(experiment, sentences):
+    model, long = sn.load(STORED / experiment), list(islice(cycle(chain(*sentences)), 1_200))
+    before, answer, after = model.predict([sentences[0], long, sentences[1]])
+    assert [before, after] == model.predict(sentences[:2])
+    assert answer["words"] == long and len(answer["tags"]) == 1_200
+    if "heads" in answer:
+        ancestors = torch.tensor([0, *answer["heads"]])
+        for _ in range(11):  # 2**11 steps up a tree end at its root
+            ancestors = ancestors[ancestors]
+        assert answer["heads"].count(0) == 1 and not ancestors.any()
+    else:
+        assert re.findall(r"([^ ()]+)\)", answer["tree"]) == long
+
+
 def test_threads_may_share_a_model(model, sentences):
     with ThreadPoolExecutor(4) as pool:
         answers = list(pool.map(lambda words: model.predict([words])[0], sentences))
@@ -122,3 +150,11 @@ def test_wrong_arguments_are_named(model):
         model.predict([["a"], ["a"] * (model.max_words + 1)])
     with pytest.raises(ValueError, match="k is 0"):
         model.predict([["a"]], k=0)
+
+
+def test_the_examples_of_the_page_on_training(parser_folder, tmp_path, monkeypatch):
+    page, names = (Path(__file__).parents[2] / "docs/training.md").read_text("utf-8"), {}
+    monkeypatch.chdir(tmp_path)
+    Path("parser").symlink_to(parser_folder)
+    exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
+    assert len(names["answer"]["alternatives"]) == 3 and names["emissions"].grad.abs().sum() > 0

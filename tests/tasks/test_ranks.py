@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import threading
 from contextlib import chdir
 from pathlib import Path
 from typing import NamedTuple
@@ -13,12 +14,14 @@ import psutil
 import pytest
 import torch
 from observers import observed_by
-from runs import free_port, manifest, metrics, tiny_run
+from tiny_transformers import save_tiny
 
 import structnlp as sn
+from runs import free_port, manifest, metrics, tiny_run
 from structnlp.cli import main
 from structnlp.data import BatchPlan, read_sentences, write_sentences
 from structnlp.learners.losses import perceptron_loss
+from structnlp.tasks.cluster import team
 
 EPOCHS, BATCH_WORDS = 2, 24
 SMALL = [f"trainer.max_epochs={EPOCHS}", f"data.batch_words={BATCH_WORDS}", "trainer.precision=32-true"]
@@ -27,6 +30,9 @@ CHUNKS = ["data.train=train.chunks", "data.dev=dev.chunks", *SMALL]
 CASES = {
     "neural-tagger": tiny_run("tagging/neural", *CHUNKS, "trainer.accumulate_grad_batches=2"),
     "neural-parser": tiny_run("dependency/neural", *TREES, "trainer.max_steps=12"),
+    "transformer": tiny_run(
+        "tagging/neural", *TREES, "encoder=transformer", "encoder.name=bert", "trainer.max_epochs=1"
+    ),
     "crf": tiny_run("tagging/linear", *CHUNKS, "learner.l2=0.1"),
     "stages": tiny_run("tagging/linear", *TREES, "data.label=8", "model.templates=[word,upos,upos[1]]"),
     "svm": tiny_run("tagging/linear", *TREES, "learner=svm"),
@@ -69,6 +75,7 @@ def pair(tmp_path_factory, sample):
         sentences = list(read_sentences(sample.train.with_suffix(suffix), gold="tags" if "ch" in suffix else "trees"))
         for name, part in {"train": sentences[:21], "dev": sentences[21:32], "one": sentences[32:33]}.items():
             write_sentences(part, folder / f"{name}{suffix}")
+    save_tiny(folder / "bert")
     (folder / "commands.json").write_text(json.dumps([[*each, "trainer.devices=2"] for each in COMMANDS.values()]))
     meeting = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
     command = [sys.executable, "-m", "torch.distributed.run", *meeting, observers.__file__, "commands.json"]
@@ -129,7 +136,7 @@ def test_the_leader_alone_names_the_folder_and_reports(pair):
     assert [path.name for path in (pair.folder / "output-of-0/fold-2/csv").iterdir()] == ["version_0"]
     assert [line.split()[0] for line in pair.out.splitlines()].count("mean") == 1
     assert {line.split()[0] for line in pair.out.splitlines()} == {"dev", "test", "fold-1", "fold-2", "mean", "sd"}
-    assert pair.err.count("The model is in mixing") == 1
+    assert pair.err.count("The model is in mixing") == 1 and "Warning" not in pair.err
 
 
 @pytest.mark.parametrize(
@@ -162,6 +169,15 @@ def test_ranks_started_inside_a_sweep_all_end_when_one_is_killed(train):
     assert result.status == 1 and result.err.splitlines()[-1].startswith("structnlp: rank 1 was killed by SIGKILL")
     assert psutil.Process().children() == before
     assert [path.parent.name for path in Path("sweep").glob("*/model.json")] == ["1"]
+
+
+def test_a_rank_that_stays_blocked_after_a_failure_ends_itself(monkeypatch):
+    store, statuses = torch.distributed.HashStore(), []
+    monkeypatch.setattr(team, "_GRACE_SECONDS", 0.01)
+    monkeypatch.setattr(os, "_exit", statuses.append)
+    assert team._first_failure(store, 1, KeyError("a")) == team._first_failure(store, 0, KeyError("b"))
+    team._leave_after_failure(store, threading.Event())
+    assert statuses == [1]
 
 
 def test_the_settings_must_match_the_ranks_that_were_started(train, monkeypatch):

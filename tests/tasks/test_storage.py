@@ -1,12 +1,15 @@
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
 
 import structnlp as sn
+from runs import STORED, manifest, nearly
 from structnlp.errors import InputError
 from structnlp.tasks import storage
+from structnlp.tasks.blueprint import MODELS
 
 
 @pytest.fixture
@@ -53,8 +56,38 @@ def test_a_missing_model_or_device_is_named(command, folder, sample):
     assert "device 'abacus'" in command("predict", folder, sample.test, "--device", "abacus").refusal()
 
 
-def test_an_interrupted_save_leaves_the_old_model_whole(folder):
-    model, blueprint = storage.load_with_blueprint(folder)
-    with pytest.raises(TypeError):  # raised while model.json, the last file, is being written
-        storage.save(folder, blueprint, blueprint.build(), {"note": object()})
-    torch.testing.assert_close(sn.load(folder).state_dict(), model.state_dict())
+def test_a_kill_at_any_point_of_saving_leaves_one_whole_model(folder, tmp_path, monkeypatch):
+    old, blueprint = storage.load_with_blueprint(folder)
+    new, moments = blueprint.build(), []
+
+    def after_a_copy(change):
+        def changed(*arguments, **options):
+            moments.append(shutil.copytree(folder, tmp_path / str(len(moments))))
+            return change(*arguments, **options)
+
+        return changed
+
+    with monkeypatch.context() as patch:
+        for name in ("replace", "unlink"):  # all else is written to drafts
+            patch.setattr(Path, name, after_a_copy(getattr(Path, name)))
+        storage.save(folder, blueprint, new, {})
+    found = [sn.load(moment).state_dict() for moment in [*moments, folder]]
+    switch = [torch.equal(each["emissions.weight"], new.emissions.weight) for each in found].index(True)
+    assert 0 < switch < len(moments)
+    torch.testing.assert_close(found, [old.state_dict()] * switch + [new.state_dict()] * (len(found) - switch))
+
+
+def test_the_next_run_removes_the_draft_of_a_killed_one(train):
+    Path("model/unfinished-run").mkdir(parents=True)
+    for name in ("unfinished-run/config.json", f".{'0a' * 16}.part", ".mine.part"):
+        Path("model", name).touch()
+    assert train("tagging/linear", "output=model").status == 0
+    assert [path.name for path in Path("model").glob(".*")] == [".mine.part"]
+
+
+@pytest.mark.parametrize("experiment", MODELS)
+def test_a_model_stored_in_format_1_gives_its_recorded_predictions(experiment):
+    assert manifest(STORED / experiment)["format_version"] == 1
+    recorded = json.loads((STORED / experiment / "predictions.json").read_text("utf-8"))
+    answers = sn.load(STORED / experiment).predict([answer["words"] for answer in recorded], confidence=True)
+    assert answers == nearly(recorded)

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 import torch
 from filelock import FileLock
-from runs import manifest, metrics
 
 import structnlp as sn
+from runs import manifest, metrics
 from structnlp.data import Sentence, read_sentences, write_sentences
 from structnlp.learners.stochastic import CRFLearner
 from structnlp.schemes import convert_tags
@@ -176,6 +176,8 @@ def test_each_sentence_is_scored_by_the_one_fold_that_never_saw_it(train, folds)
     assert [each["accuracy"] for each in stored.values()] == pytest.approx(expected) and expected[-1] > 0
     assert list(map(str.split, lines)) == [[name, "accuracy", f"{stored[name]['accuracy']:.2f}"] for name in stored]
     assert "finished cross-validation" in train(*folds, "output=folds").refusal()
+    Path("folds/folds.json").unlink()
+    assert "fold-1: holds a finished model" in train(*folds, "output=folds").refusal()
     assert "data.folds is 11" in train(*folds, "data.folds=11", "output=other").refusal()
 
 

@@ -7,6 +7,7 @@ goes wrong inside a sweep or another program, so each rank is a new interpreter 
 import gc
 import os
 import pickle
+import shutil
 import signal
 import socket
 import subprocess
@@ -84,7 +85,7 @@ def _outcome(statuses: list[int | None], folder: Path) -> Any:
 
 def _serve(folder: Path, parent: int) -> int:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent too, which ends the ranks
-    threading.Thread(target=_leave_with, args=(parent,), daemon=True).start()
+    threading.Thread(target=_leave_with, args=(parent, folder), daemon=True).start()
     rank = os.environ["RANK"]
     try:
         thresholds, call = pickle.loads((folder / "call").read_bytes())
@@ -98,9 +99,10 @@ def _serve(folder: Path, parent: int) -> int:
     return _FOLLOWED_ANOTHER if isinstance(outcome, OtherRankFailed) else int(isinstance(outcome, BaseException))
 
 
-def _leave_with(parent: int) -> None:
+def _leave_with(parent: int, folder: Path) -> None:
     while os.getppid() == parent:
         time.sleep(_POLL_SECONDS)
+    shutil.rmtree(folder, ignore_errors=True)
     os._exit(1)
 
 

@@ -38,6 +38,8 @@ def started_ranks() -> environments.ClusterEnvironment | None:
             return environments.SLURMEnvironment(auto_requeue=False)
         except RuntimeError as error:
             raise InputError(str(error)) from error
+    if int(os.environ.get("SUBMITIT_LOCAL_NTASKS", 1)) > 1:
+        raise InputError("leave the local launcher's tasks_per_node at 1; trainer.devices starts the ranks")
     return None
 
 

@@ -35,9 +35,9 @@ def job_settings(
         base = _composed(experiment, dict(zip(chosen, map(str, choices), strict=True)))
         defaults = cast(dict[str, Any], OmegaConf.to_container(base))
         check_keys(overrides, defaults)
-        for values in product(*(options[key] for key in plain)):
+        for combination in product(*(options[key] for key in plain)):
             composed = deepcopy(base) if sweep else base
-            for key, value in zip(plain, values, strict=True):
+            for key, value in zip(plain, combination, strict=True):
                 OmegaConf.update(composed, key, value, merge=True, force_add=True)
             yield composed, defaults
 

@@ -51,7 +51,7 @@ def _with_choices(settings: Mapping[str, Any], choices: Mapping[str, str]) -> di
 
 
 def _comments(paths: Iterable[Path]) -> dict[str, str]:
-    comments = {}
+    comments: dict[str, str] = {}
     for path in paths:
         yaml = path.read_text("utf-8")
         package = found[1] if (found := re.match(r"# @package ([\w.]+)", yaml)) else path.parent.name
