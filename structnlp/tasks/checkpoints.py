@@ -83,6 +83,7 @@ class WholeCheckpoints(TorchCheckpointIO):
     def save_checkpoint(self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None) -> None:
         contents = io.BytesIO()
         torch.save(checkpoint, contents)
+        Path(path).parent.mkdir(parents=True, exist_ok=True)  # a user's own ModelCheckpoint writes through this too
         with open_output(path) as stream:
             stream.buffer.write(contents.getbuffer())
 

@@ -130,6 +130,12 @@ def test_checkpoints_come_as_often_as_their_cost_allows(train, monkeypatch, expe
     assert len(ticks) == 4 * epochs and saved == expected
 
 
+def test_lightnings_own_checkpoints_may_be_kept_as_well(train):
+    callback = "trainer.callbacks._target_=pytorch_lightning.callbacks.ModelCheckpoint"
+    assert train(LINEAR, *SMALL, callback, "output=model").status == 0
+    assert len(list(Path("model/checkpoints").glob("epoch=1-*.ckpt"))) == 1
+
+
 def test_a_damaged_checkpoint_is_named(train, steps):
     run, steps.last = [LINEAR, *SMALL, "checkpoint_seconds=0", "output=model"], (0, 1)
     with pytest.raises(Killed):
