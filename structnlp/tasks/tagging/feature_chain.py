@@ -61,7 +61,7 @@ class FeatureChain(Tagger, LinearModel):
         ]
 
     def strongest_transitions(self, count: int = 20) -> list[Weight]:
-        names, scores = self.crf.labels, self.crf.transitions.tolist()
+        names, scores = self.labels, self.crf.transitions.tolist()
         pairs = self.crf.allowed.nonzero().tolist()
         return strongest([Weight(names[first], names[second], scores[first][second]) for first, second in pairs], count)
 
