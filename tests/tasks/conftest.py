@@ -4,7 +4,7 @@ from typing import NamedTuple
 from unittest import mock
 
 import pytest
-from runs import tiny_run
+from tiny_runs import tiny_run
 
 from structnlp.cli import main
 from structnlp.data import locate_corpus

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from observers import observed_by
-from runs import free_port, manifest
+from tiny_runs import free_port, manifest
 
 pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
 

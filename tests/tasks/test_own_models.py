@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from runs import manifest
+from tiny_runs import manifest
 
 import structnlp as sn
 from structnlp.errors import InputError

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 import torch
+from tiny_runs import STORED, nearly
 from udtools import udeval
 
 import structnlp as sn
-from runs import STORED, nearly
 from structnlp.data import Sentence, locate_corpus, read_sentences
 from structnlp.schemes import convert_tags
 from structnlp.tasks.blueprint import MODELS

@@ -14,10 +14,10 @@ import psutil
 import pytest
 import torch
 from observers import observed_by
+from tiny_runs import free_port, manifest, metrics, tiny_run
 from tiny_transformers import save_tiny
 
 import structnlp as sn
-from runs import free_port, manifest, metrics, tiny_run
 from structnlp.cli import main
 from structnlp.data import BatchPlan, read_sentences, write_sentences
 from structnlp.learners.losses import perceptron_loss

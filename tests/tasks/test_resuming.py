@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 from observers import observed_by
-from runs import manifest, metrics, tiny_run
+from tiny_runs import manifest, metrics, tiny_run
 
 from structnlp.data import read_sentences, write_sentences
 from structnlp.learners.learner import Learner

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 import torch
+from tiny_runs import STORED, manifest, nearly
 
 import structnlp as sn
-from runs import STORED, manifest, nearly
 from structnlp.errors import InputError
 from structnlp.tasks import storage
 from structnlp.tasks.blueprint import MODELS

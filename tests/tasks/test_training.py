@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 import torch
 from filelock import FileLock
+from tiny_runs import manifest, metrics
 
 import structnlp as sn
-from runs import manifest, metrics
 from structnlp.data import Sentence, read_sentences, write_sentences
 from structnlp.learners.stochastic import CRFLearner
 from structnlp.schemes import convert_tags
