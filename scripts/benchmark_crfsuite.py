@@ -9,6 +9,7 @@ held-out training sentences passes CRFsuite's; --held-out prints those scores in
 
 import argparse
 import contextlib
+import gc
 import gzip
 import io
 import resource
@@ -75,6 +76,7 @@ def ours(overrides: str, train: Path, folder: Path) -> tuple[float, Tagging]:
     command = ["train", "tagging/linear", *same_job, *overrides.split(), f"output={folder}", "overwrite=true"]
     # The first run, on a toy file, imports the libraries and loads the kernels.
     for data in ([f"data.train={locate_corpus('sample-chunks').dev}", "trainer.max_epochs=1"], [f"data.train={train}"]):
+        gc.freeze()
         start = time.perf_counter()
         with contextlib.redirect_stderr(io.StringIO()) as messages:
             if main(command + data):

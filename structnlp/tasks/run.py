@@ -1,6 +1,8 @@
 """One model on one dataset: its stages, its own fit, its scores and its folder."""
 
+import gc
 import hashlib
+import itertools
 import json
 import logging
 from collections.abc import Mapping, Sequence
@@ -31,6 +33,7 @@ _SHARED_WITH_STAGES = {
     *("enable_progress_bar", "enable_model_summary", "enable_checkpointing"),
 }
 _STAGE_BATCH_WORDS = 1_000
+_runs = itertools.count()
 
 
 def model_settings(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -43,6 +46,8 @@ class Run:
     def __init__(
         self, experiment: str, config: Mapping[str, Any], dataset: Dataset, folder: RunFolder, team: Team
     ) -> None:
+        if next(_runs):  # in a sweep or among folds, Lightning's reference cycles still hold the last run's weights
+            gc.collect()
         self.config, self.dataset, self.folder, self.team = config, dataset, folder, team
         self.model, self.blueprint = _initial_model(experiment, config, dataset)
         if team.size > 1 and len(set(team.gather(_digest_of_vocabularies(self.blueprint)))) > 1:
