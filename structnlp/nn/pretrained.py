@@ -99,7 +99,7 @@ def _transformers() -> Any:
     try:
         import transformers
     except ImportError as error:
-        raise InputError("a transformer encoder needs an extra: pip install 'structnlp[transformers]'") from error
+        raise InputError("a transformer encoder needs an optional package: pip install 'transformers>=5'") from error
     return transformers
 
 

@@ -98,7 +98,7 @@ def test_bad_settings_are_refused(tune, monkeypatch):
     assert "from 1 to 2" in tune("encoder.layers=3").refusal()
     assert "no setting encoder.hidden_size" in tune("encoder.hidden_size=3").refusal()
     monkeypatch.setitem(sys.modules, "transformers", None)
-    assert "pip install 'structnlp[transformers]'" in tune().refusal()
+    assert "pip install 'transformers>=5'" in tune().refusal()
 
 
 def test_a_stored_config_chooses_no_code(tune):
