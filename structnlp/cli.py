@@ -38,7 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 128 + signal.SIGPIPE
     except OtherRankFailed:  # which has told the cause
         return 1
-    except (InputError, OSError) as error:
+    except (InputError, MemoryError, OSError) as error:
         print(f"structnlp: {' '.join(map(str.strip, str(error).splitlines()))}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
@@ -214,7 +214,13 @@ def _model_and_input(options: argparse.Namespace, with_gold: bool) -> tuple["Mod
     model, blueprint = load_with_blueprint(options.model, options.device, import_code(options.code))
     label, gold = options.label or blueprint.label, model.gold if with_gold else None
     return model, read_sentences(
-        options.file, options.format, options.encoding, label, gold=gold, max_words=model.max_words
+        options.file,
+        options.format,
+        options.encoding,
+        label,
+        gold=gold,
+        max_words=model.max_words,
+        usual_column=model.label_column,
     )
 
 

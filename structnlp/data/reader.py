@@ -32,6 +32,7 @@ def read_sentences(
     *,
     gold: Gold | Literal["any"] = "tags",
     max_words: int | None = None,
+    usual_column: int | None = None,
 ) -> Iterator[Sentence]:
     """Stream the sentences of a file, gzipped or not. Any fault in it raises ``InputError``.
 
@@ -45,6 +46,7 @@ def read_sentences(
             may have several roots, and ``_`` as a head reads as -1); ``brackets`` for tags and phrases; ``any`` for
             whichever of these the format holds (tags if ``label`` is given); or None for the words alone.
         max_words: the longest sentence to accept.
+        usual_column: takes the place of the last one, in CoNLL columns without a ``label``.
     """
     name = input_name(path)
     if format not in (None, "auto", *FORMATS):
@@ -61,7 +63,7 @@ def read_sentences(
     needs_heads = gold == "trees"
     if gold == "any":
         gold = _STRUCTURES.get(format, "tags") if label is None else "tags"
-    request = Request(name, format, _parse_label(label), gold)
+    request = Request(name, format, _parse_label(label), gold, usual_column)
     if gold in _HOLDERS and _STRUCTURES.get(format) != gold:
         raise request.error(f"expected trees in {_HOLDERS[gold]}, but the format is {format}", first)
     if gold == "tags" and format == "text":

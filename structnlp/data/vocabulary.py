@@ -1,14 +1,9 @@
 """Strings and their indices."""
 
-import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
-from pathlib import Path
 from typing import Self
-
-from structnlp.data.files import FilePath, open_output
-from structnlp.errors import InputError
 
 
 class Vocabulary:
@@ -42,17 +37,6 @@ class Vocabulary:
 
     def decode(self, indices: Iterable[int]) -> list[str]:
         return [self.items[index] for index in indices]
-
-    def save(self, path: FilePath) -> None:
-        with open_output(path) as stream:
-            json.dump({"items": self.items, "unknown": self.unknown}, stream, ensure_ascii=False, indent=0)
-
-    @classmethod
-    def load(cls, path: FilePath) -> Self:
-        try:
-            return cls(**json.loads(Path(path).read_bytes()))
-        except (OSError, TypeError, ValueError) as error:
-            raise InputError(f"cannot be read as a vocabulary: {error}", path) from error
 
     def __len__(self) -> int:
         return len(self.items)

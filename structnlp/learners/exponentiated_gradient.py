@@ -88,7 +88,8 @@ class EGLearner(Learner):
             primal = self._audit()
             gap, passes = primal + self.dual, self._trials / len(self.thetas)
             self.measures = {"objective": primal, "dual": self.dual, "gap": gap, "passes": passes}
-            self.trainer.should_stop |= gap <= self.tolerance * primal
+            self.has_converged = gap <= self.tolerance * primal
+            self.trainer.should_stop |= self.has_converged
         return torch.tensor(torch.nan)  # a step never finds the loss; the objective is among the measures
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:

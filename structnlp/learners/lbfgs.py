@@ -22,7 +22,7 @@ class LBFGSLearner(Learner):
     """
 
     converges = True
-    fixed_batches = True
+    shuffles = False
     needs_linear = True
 
     def __init__(self, model: Learnable, seed: int, *, l1: float, l2: float, history: int, tolerance: float) -> None:
@@ -55,7 +55,8 @@ class LBFGSLearner(Learner):
             objective, point = newton.search["objectives"][-1], newton.search["point"]
             self.measures = {"objective": objective, "nonzero_weights": int(point.count_nonzero())}
             # Ranks on unlike processors may round differently, and must still stop together.
-            self.trainer.should_stop |= bool(self.total(torch.tensor(int(newton.search["has_converged"]))))
+            self.has_converged = bool(self.total(torch.tensor(int(newton.search["has_converged"]))))
+            self.trainer.should_stop |= self.has_converged
         return loss / sum(map(len, batch))
 
     def answer_weights(self) -> list[Tensor] | None:

@@ -22,6 +22,7 @@ class Learner(LightningModule):
     """
 
     converges = False  # to the optimum of a convex objective, so the last weights are kept and not the best on dev
+    shuffles = True  # the batches, for each epoch
     fixed_batches = False  # whether the same examples must share a batch in every epoch
     can_be_split = True  # among processes
     needs_linear = False  # a model whose scores are linear in its weights
@@ -35,7 +36,7 @@ class Learner(LightningModule):
         self.measures: dict[str, float] = {}
         self._dev_counts: list[Any] = []
         self._working: list[Tensor] = []
-        self._is_settled = False
+        self._is_settled = self.has_converged = False
 
     def answer_weights(self) -> list[Tensor] | None:
         """The values of ``weights`` to predict with, where they are not those that training goes on from."""

@@ -55,7 +55,8 @@ class StochasticLearner(Learner):
         if not 0 <= dropout < 1:
             raise InputError(f"learner.dropout is {dropout}; expected at least 0 and less than 1")
         self.dropout = dropout
-        self.lr = float(lr) if lr != "auto" else self.linear_lr if model.is_linear else _ADAMW_LR
+        usual_lr = self.linear_lr * getattr(model, "lr_scale", 1) if model.is_linear else _ADAMW_LR
+        self.lr = usual_lr if lr == "auto" else float(lr)
         self.weight_decay, self.warmup, self.l2, self.adaptive = weight_decay, warmup, l2, adaptive
         self.automatic_optimization = not model.is_linear
         self._descent: SparseDescent | None = None

@@ -1,5 +1,6 @@
 """One model under one learner, from its first weights to those that are kept."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -17,6 +18,8 @@ from structnlp.tasks.checkpoints import Checkpoints
 from structnlp.tasks.cluster.team import Team
 from structnlp.tasks.model import Trainable
 from structnlp.tasks.trainer import build_trainer, usual_failures
+
+_log = logging.getLogger(__name__)
 
 
 class Fitting:
@@ -41,7 +44,8 @@ class Fitting:
         """Train, or go on from the checkpoint, and leave the model ready to predict."""
         trainer, learner, history = self.trainer, self.learner, self.history
         examples = self.model.prepare(train)
-        batches = Batches(examples, self._plan(examples), self._position, fixed=learner.fixed_batches)
+        position = self._position if learner.shuffles else None
+        batches = Batches(examples, self._plan(examples), position, fixed=learner.fixed_batches)
         dev_batches = Batches(dev, self._plan(dev, self.model.batch_words)) if dev else None
         if not dev:
             trainer.limit_val_batches = 0
@@ -53,6 +57,8 @@ class Fitting:
             with self._holding_signals:
                 trainer.fit(learner, batches, dev_batches, ckpt_path=resumed, weights_only=True)
             learner.settle()
+            if learner.converges and not learner.has_converged and self.team.leads:
+                _log.warning("Training stopped short of learner.tolerance; trainer.max_epochs allows more passes")
             if dev and history.is_behind(trainer):
                 trainer.validate(learner, dev_batches, verbose=False)
         for tensor, best in zip(learner.learnt_state(), history.best_weights, strict=False):

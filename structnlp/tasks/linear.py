@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,6 +70,11 @@ class LinearModel(Model):
 
 def strongest(weights: Sequence[Weight], count: int) -> list[Weight]:
     return sorted((each for each in weights if each.weight), key=lambda each: -abs(each.weight))[:count]
+
+
+def strongest_pairs(labels: Sequence[str], transitions: Tensor, count: int) -> list[Weight]:
+    pairs = zip(product(labels, labels), transitions.flatten().tolist(), strict=True)
+    return strongest([Weight(*pair, weight) for pair, weight in pairs], count)
 
 
 def word_places(lengths: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:

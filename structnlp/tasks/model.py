@@ -71,6 +71,7 @@ class Model(Trainable):
     gold: ClassVar[Gold]  # what the reader must provide for training and evaluation
     max_words: ClassVar[int]  # the longest sentence accepted
     inputs: Sequence[str] = ()  # the columns of the input that are read beside the words
+    label_column: int | None = None  # in a file of columns, so that answers never replace one of the `inputs`
 
     @classmethod
     @abstractmethod

@@ -6,7 +6,6 @@ import itertools
 import json
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import reduce
 from operator import add
 from typing import Any
@@ -111,9 +110,6 @@ def _initial_model(experiment: str, config: Mapping[str, Any], dataset: Dataset)
         raise
     except (TypeError, ValueError) as error:
         raise InputError(str(error)) from error
-    source = dataset.train[0].source
-    if model.inputs and source and source.format == "columns":  # so that answers never replace a column that is read
-        blueprint = replace(blueprint, label=source.tag_column + 1)
     return model, blueprint
 
 

@@ -1,7 +1,7 @@
 """A model as a folder: ``model.json``, vocabularies in JSON, and weights in safetensors.
 
-``model.json`` names the other files and is replaced last, in one step. Their names end in a hash of the weights, so
-whenever saving is cut short the folder holds either the old model or the new one, whole.
+``model.json`` names the other files and is replaced last, in one step. Each name ends in the hash of its file, so
+damage is found, and whenever saving is cut short the folder holds either the old model or the new one, whole.
 """
 
 import hashlib
@@ -22,7 +22,7 @@ from structnlp.tasks.model import Model
 from structnlp.tasks.run_folder import MANIFEST
 
 FORMAT_VERSION = 1
-_PART = re.compile(r"weights-[0-9a-f]{12}\.safetensors|(vocabulary|setting)-\w+-[0-9a-f]{12}\.json")
+_PART = re.compile(r"(weights|vocabulary-\w+|setting-\w+)-(?P<hash>[0-9a-f]{12})\.(safetensors|json)")
 _OWN_FILE = "_json"  # ends the name of a setting that is too long for the manifest, such as a tokenizer
 
 
@@ -30,30 +30,27 @@ def save(folder: Path, blueprint: Blueprint, model: Model, notes: Mapping[str, A
     """Make ``folder`` the model. ``notes`` go into ``model.json`` for people to read."""
     # Copies, because safetensors refuses tied weights.
     tensors = {name: value.to("cpu", copy=True).contiguous() for name, value in model.state_dict().items()}
-    weights = safetensors.torch.save(tensors)
-    digest = hashlib.sha256(weights).hexdigest()
-    weights_file = f"weights-{digest[:12]}.safetensors"
-    vocabulary_files = {name: f"vocabulary-{name}-{digest[:12]}.json" for name in blueprint.vocabularies}
-    files = [weights_file, *vocabulary_files.values()]
+    files = []
 
-    def set_aside(name: str, value: Any) -> str:
-        files.append(f"setting-{name.removesuffix(_OWN_FILE)}-{digest[:12]}.json")
+    def store(stem: str, suffix: str, contents: bytes) -> str:
+        files.append(f"{stem}-{_hash(contents)}.{suffix}")
         with open_output(folder / files[-1]) as stream:
-            stream.write(json.dumps(value, ensure_ascii=False))
+            stream.buffer.write(contents)
         return files[-1]
 
-    with open_output(folder / weights_file) as stream:
-        stream.buffer.write(weights)
-    for name, vocabulary in blueprint.vocabularies.items():
-        vocabulary.save(folder / vocabulary_files[name])
+    def store_json(stem: str, value: Any) -> str:
+        return store(stem.removesuffix(_OWN_FILE), "json", json.dumps(value, ensure_ascii=False).encode())
+
     manifest = {
         "format_version": FORMAT_VERSION,
         "experiment": blueprint.experiment,
-        "settings": _with_long_settings(blueprint.settings, set_aside),
+        "weights": store("weights", "safetensors", safetensors.torch.save(tensors)),
+        "settings": _with_long_settings(blueprint.settings, lambda name, value: store_json(f"setting-{name}", value)),
         "label": blueprint.label,
-        "vocabularies": vocabulary_files,
-        "weights": weights_file,
-        "weights_sha256": digest,
+        "vocabularies": {
+            name: store_json(f"vocabulary-{name}", {"items": vocabulary.items, "unknown": vocabulary.unknown})
+            for name, vocabulary in blueprint.vocabularies.items()
+        },
         **notes,
     }
     with open_output(folder / MANIFEST) as stream:
@@ -88,12 +85,14 @@ def load_with_blueprint(
     folder = Path(folder).expanduser()
     manifest = _read_manifest(folder)
     try:
-        vocabularies = {name: Vocabulary.load(_part(folder, file)) for name, file in manifest["vocabularies"].items()}
-        settings = _with_long_settings(manifest["settings"], lambda _, file: _read_setting(_part(folder, file)))
+        files = manifest["vocabularies"]
+        vocabularies = {name: Vocabulary(**json.loads(_read_part(folder, file))) for name, file in files.items()}
+        settings = _with_long_settings(manifest["settings"], lambda _, file: json.loads(_read_part(folder, file)))
         if (name := code_name(settings)) and code is None:
-            raise InputError(f"needs your own {name!r}: pass it as code= to load, or name it with --code", folder)
+            remedy = "pass it as code= to load, or name it with --code or in the settings of train"
+            raise InputError(f"needs your own {name!r}: {remedy}", folder)
         blueprint = Blueprint(manifest["experiment"], settings, vocabularies, manifest["label"], code)
-        weights = _read_weights(_part(folder, manifest["weights"]), manifest["weights_sha256"])
+        weights = safetensors.torch.load(_read_part(folder, manifest["weights"]))
         with torch.random.fork_rng(devices=[]):  # fresh weights are drawn, which must not disturb the caller's seed
             model = blueprint.build()
         model.load_state_dict(weights)
@@ -128,24 +127,17 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
     return manifest
 
 
-def _part(folder: Path, name: str) -> Path:
-    if not _PART.fullmatch(name):
+def _read_part(folder: Path, name: str) -> bytes:
+    if not (part := _PART.fullmatch(name)):
         raise InputError(f"{name!r} is not the name of a model's file", folder / MANIFEST)
-    return folder / name
-
-
-def _read_setting(path: Path) -> Any:
     try:
-        return json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise InputError(f"is missing, truncated or damaged: {error}", path) from error
-
-
-def _read_weights(path: Path, digest: str) -> dict[str, torch.Tensor]:
-    try:
-        weights = path.read_bytes()
+        contents = (folder / name).read_bytes()
     except OSError as error:
-        raise InputError(f"cannot be read: {error.strerror}", path) from error
-    if hashlib.sha256(weights).hexdigest() != digest:
-        raise InputError(f"is truncated or damaged: its hash is not the one in {MANIFEST}", path)
-    return safetensors.torch.load(weights)
+        raise InputError(f"cannot be read: {error.strerror}", folder / name) from error
+    if _hash(contents) != part["hash"]:
+        raise InputError("is truncated or damaged: its hash is not the one in its name", folder / name)
+    return contents
+
+
+def _hash(contents: bytes) -> str:
+    return hashlib.sha256(contents).hexdigest()[:12]

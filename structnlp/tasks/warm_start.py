@@ -1,5 +1,6 @@
 """Start a model from a trained one, on data that may bring new words and labels."""
 
+import logging
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,8 @@ from structnlp.tasks.blueprint import Blueprint
 from structnlp.tasks.encoders import is_transformer
 from structnlp.tasks.model import Model
 from structnlp.tasks.storage import load_with_blueprint
+
+_log = logging.getLogger(__name__)
 
 
 def warm_start(folder: str, blueprint: Blueprint) -> tuple[Model, Blueprint]:
@@ -22,12 +25,28 @@ def warm_start(folder: str, blueprint: Blueprint) -> tuple[Model, Blueprint]:
     if is_transformer(old_encoder) != is_transformer(new_encoder):
         kind = "transformer" if is_transformer(old_encoder) else "lstm"
         raise InputError(f"init has another kind of encoder; add encoder={kind}", folder)
+    known, asked = _features(old.settings), _features(blueprint.settings)
+    if lacking := sorted(known - asked):
+        cause = f"init has {lacking[0]}, and this run has not"
+        raise InputError(f"{cause}; a linear model goes on with the same templates and input columns", folder)
+    if added := sorted(asked - known):
+        _log.warning("The model keeps the features of init, and so goes without %s", added[0])
     settings = _with_shapes_of(old.settings, blueprint.settings)
     vocabularies = {
         name: Vocabulary(dict.fromkeys([*known, *blueprint.vocabularies.get(name, ())]), known.unknown)
         for name, known in old.vocabularies.items()
     }
     return trained, replace(blueprint, settings=settings, vocabularies=blueprint.vocabularies | vocabularies)
+
+
+def _features(settings: dict[str, Any]) -> set[str]:
+    columns, templates = settings.get("columns_json", {}), settings.get("templates_json", {})
+    return {
+        *["a feature function"] * bool(settings.get("feature_function")),
+        *(f"the input column {name}" for name in columns.get("names", ())),
+        *(f"a tagger for {name}" for name in columns.get("tagged", ())),
+        *(f"{text!r} in model.{name}" for name, texts in templates.items() for text in texts),
+    }
 
 
 def _with_shapes_of(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:

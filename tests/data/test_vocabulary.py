@@ -1,7 +1,6 @@
 import pytest
 
 from structnlp.data import Vocabulary
-from structnlp.errors import InputError
 
 
 def test_reserved_items_come_first_and_rare_ones_are_unknown():
@@ -20,12 +19,3 @@ def test_without_an_unknown_item_a_new_string_raises():
 def test_repeated_items_are_refused():
     with pytest.raises(ValueError, match="'a' more than once"):
         Vocabulary("aba")
-
-
-def test_saving_and_loading(tmp_path):
-    vocabulary, path = Vocabulary(["?", "é", '"\n', "\u2028"], "?"), tmp_path / "words.json"
-    vocabulary.save(path)
-    assert Vocabulary.load(path) == vocabulary
-    path.write_text("[1]")
-    with pytest.raises(InputError, match=r"words\.json: cannot be read as a vocabulary"):
-        Vocabulary.load(path)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections import Counter
 from pathlib import Path
 
@@ -102,7 +103,7 @@ def test_the_strongest_weights_are_listed(trained, command, experiment):
     listed = json.loads(command("features", trained(experiment), "-n", "7", "--json").out)
     sizes = [abs(each["weight"]) for each in listed["features"]]
     assert len(sizes) == 7 and sizes == sorted(sizes, reverse=True)
-    assert len(listed["transitions"]) == 7 * (experiment == TAGGER)
+    assert len(listed["transitions"]) == 7
     assert listed["features"][0]["feature"] in command("features", trained(experiment)).out.splitlines()[0]
 
 
@@ -211,3 +212,55 @@ def test_a_column_with_too_many_values_to_predict_is_read_only_on_request(learn)
     for tokens in (["any"], [("any", "_")]):
         with pytest.raises(InputError, match="reads column2 beside each word"):
             model.predict([tokens])
+
+
+def test_columns_after_the_label_are_not_read(learn):
+    Path("train.txt").write_text("a P X B-Y\nb Q Y O\n\n" * 2)
+    assert learn(TAGGER, "data.train=train.txt", "data.label=3").inputs == ["column2"]
+    assert learn(TAGGER, "data.train=train.txt", "data.label=2").inputs == []
+
+
+def test_a_chunker_that_reads_a_column_answers_a_treebank_in_its_tag_column(trained, command):
+    Path("in.conllu").write_text("1\tdog\tdog\t_\t_\t_\t_\t_\t_\t_\n\n")
+    assert command("predict", trained(TAGGER), "in.conllu").out.startswith("1\tdog\tdog\tB-NP\t")
+
+
+def test_a_parser_fills_only_the_blank_tags(trained):
+    (answer,) = sn.load(trained(PARSER)).predict([[("The", "MINE"), ("dog", "_")]])
+    assert answer["tags"] == ["MINE", "NOUN"]
+
+
+def test_init_with_other_features_is_refused(trained, command, chunks):
+    start = ["train", TAGGER, f"init={trained(TAGGER)}"]
+    assert "column2" in command(*start, "data=sample-chunks").refusal()
+    assert "in model.templates" in command(*start, chunks, "model.templates=[word,column2]").refusal()
+
+
+@pytest.mark.parametrize("pattern", ["vocabulary-values-*", "setting-templates-*"])
+def test_an_edited_file_is_refused(trained, tmp_path, pattern):
+    (path,) = shutil.copytree(trained(TAGGER), tmp_path / "model").glob(pattern)
+    path.write_text(path.read_text().replace("o", "a", 1))
+    with pytest.raises(InputError, match=f"{path.name}: is truncated or damaged"):
+        sn.load(path.parent)
+
+
+def test_indices_that_would_leave_their_tables_are_refused(trained):
+    model = sn.load(trained(TAGGER))
+    state = {name: value + 99 if name.endswith("rare_labels") else value for name, value in model.state_dict().items()}
+    with pytest.raises(ValueError, match="do not fit"):
+        model.load_state_dict(state)
+
+
+def test_choices_on_the_command_line_replace_a_files_settings(command, caplog):
+    Path("run.yaml").write_text(command("config", TAGGER, "data=sample-chunks").out)
+    assert command("train", "run.yaml", "learner=lbfgs", "templates=conll2000", "output=model").status == 0
+    assert len(sn.load("model").features.index.maker.templates) == 7  # the sample has no second column
+    assert "stopped short of learner.tolerance" in caplog.text
+
+
+def test_the_feature_function_in_the_docs():
+    page = (Path(__file__).parents[2] / "docs/linear.md").read_text()
+    variables = {}
+    exec(page.split("```python")[1].split("```")[0], variables)
+    for token in ("Dogs", ("Dogs", "NNS")):
+        assert variables["word_features"]([token], 0)["lower"] == "dogs"

@@ -158,7 +158,7 @@ def test_two_ranks_resume_exactly(pair, name, status):
     resumed, unbroken = pair.folder / f"{name}-resumed", pair.folder / f"{name}-unbroken"
     start = "4" if name == "neural" else metrics(unbroken)[0]["step"]
     assert (pair.folder / f"{name}.mark.starts").read_text().split() == ["0", start]
-    assert manifest(resumed)["weights_sha256"] == manifest(unbroken)["weights_sha256"]
+    assert manifest(resumed)["weights"] == manifest(unbroken)["weights"]
     assert metrics(resumed) == metrics(unbroken)
 
 

@@ -44,7 +44,7 @@ def steps(monkeypatch):
 
 
 def assert_same_runs(first, second):
-    assert manifest(first)["weights_sha256"] == manifest(second)["weights_sha256"]
+    assert manifest(first)["weights"] == manifest(second)["weights"]
     assert metrics(first) == metrics(second)
     assert not Path(first, "unfinished-run").exists()
 

@@ -67,7 +67,7 @@ def _tag_column(width: int, request: Request, line: int) -> int:
     label = request.label
     if isinstance(label, str) and width > 2 and request.gold:
         raise request.error(f"label={label} names a CoNLL-U column; give a column number from 2 to {width}", line)
-    column = label if isinstance(label, int) else max(width, 2)
+    column = label if isinstance(label, int) else request.usual_column or max(width, 2)
     if column == 1:
         raise request.error("label is column 1, which holds the words", line)
     if column > width and request.gold:

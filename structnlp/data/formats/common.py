@@ -21,6 +21,7 @@ class Request:
     format: str
     label: str | int | None
     gold: Gold
+    usual_column: int | None = None
 
     def error(self, cause: str, line: int | None = None) -> InputError:
         return InputError(cause, self.path, line)

@@ -24,7 +24,11 @@ def called(
     tokens: list[Any] = list(zip(sentence.words, *cells, strict=True) if columns else sentence.words)
     names, values, sizes = [], [], []
     for position in range(len(tokens)):
-        features = list(_flattened("", function(tokens, position)))
+        try:
+            found = function(tokens, position)
+        except Exception as error:
+            raise InputError(f"the feature function raised {error!r} at {tokens[position]!r}") from error
+        features = list(_flattened("", found))
         names += [name for name, _ in features]
         values += [value for _, value in features]
         sizes.append(len(features))

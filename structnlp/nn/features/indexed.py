@@ -86,9 +86,20 @@ class IndexedFeatures(nn.Module):
     def strongest(self, count: int) -> list[tuple[Sequence[int], int, float]]:
         """The description, label and value of the weights that are furthest from 0."""
         features, labels, values = self.weights.entries()
-        best = torch.from_numpy(values).abs().topk(min(count, np.count_nonzero(values))).indices.tolist()
+        best = np.argsort(-abs(values), kind="stable")[: min(count, int(np.count_nonzero(values)))].tolist()
         return [(self.descriptions[features[at]].tolist(), int(labels[at]), float(values[at])) for at in best]
 
     def _build_table(self, *_: Any) -> None:
+        weights, templates = self.weights, self.descriptions[:, 0]
+        starts, labels = weights.rare_starts, weights.rare_labels
+        if not (
+            len(self.descriptions) == len(weights.common) + len(starts) - 1
+            and starts[0] == 0
+            and starts[-1] == len(labels) == len(weights.rare)
+            and (starts.diff() >= 0).all()
+            and ((labels >= 0) & (labels < weights.labels)).all()
+            and ((templates >= 0) & (templates < len(self.maker.templates))).all()
+        ):
+            raise ValueError("the features do not fit their weights or templates")
         self._table = KeyTable(len(self.descriptions))
         self._table.add(self.maker.keys_of(self.descriptions.numpy()))

@@ -1,5 +1,6 @@
 """A graph-based parser on sparse features (McDonald, Crammer and Pereira 2005; Koo and Collins 2010)."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -20,9 +21,11 @@ from structnlp.tasks.dependency import parts
 from structnlp.tasks.dependency.labeller import RELATIONS, Labeller
 from structnlp.tasks.dependency.parser import Parser
 from structnlp.tasks.dependency.pruning import Pruner, tokens_of, tree_problem
-from structnlp.tasks.linear import Example, LinearModel, Weight, padded, pieces, strongest
+from structnlp.tasks.linear import Example, LinearModel, Weight, padded, pieces, strongest, strongest_pairs
 from structnlp.tasks.model import Analysis, Stage, Survey
 from structnlp.tasks.tagging.input_columns import InputColumns, other_columns, usable_columns
+
+_log = logging.getLogger(__name__)
 
 _KINDS = {
     "templates": hashed.ARCS,
@@ -47,6 +50,7 @@ class LinearParser(Parser, LinearModel):
     """Finds the best tree, and then its relations. With siblings or grandparents, only candidate arcs are scored."""
 
     batch_words = 4_000
+    lr_scale = 1 / 3  # an arc has many features and a word many wrong heads, so a step moves more weights
 
     def __init__(
         self,
@@ -89,6 +93,8 @@ class LinearParser(Parser, LinearModel):
         labels, settings = super().survey(sentences, settings)
         columns = list(sentences[0].columns)
         unusable = set(_TAG_COLUMNS) - set(usable_columns(sentences, _TAG_COLUMNS, settings["fill_columns"]))
+        for name in unusable & set(usable_columns(sentences, _TAG_COLUMNS, fill=False)):
+            _log.warning("%s has too many values to predict, and is left out; model.fill_columns=false keeps it", name)
         templates = {}
         for name, kind in _KINDS.items():
             texts = expand(settings.pop(name), kind, columns, _TAG_COLUMNS)
@@ -161,6 +167,10 @@ class LinearParser(Parser, LinearModel):
                 for description, weight in features.strongest()[:count]
             ]
         return strongest(found, count)
+
+    def strongest_transitions(self, count: int = 20) -> list[Weight]:
+        """Between the relations of neighbouring words."""
+        return strongest_pairs(self.relations.items, self.labeller.transitions, count)
 
     def measure_name(self, measure: str, value: int) -> str:
         return MEASURES[measure][value]

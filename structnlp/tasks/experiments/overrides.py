@@ -18,6 +18,13 @@ from structnlp.tasks.experiments.settings import flatten
 DATA_FILES = ("data.train", "data.dev", "data.test")
 PATHS = (*DATA_FILES, "output", "init", "encoder.vectors", "trainer.default_root_dir")
 _NAMES = ("data.name", "encoder.name")
+# What a choice on the command line brings, in the place of a file's values.
+_BRINGS = {
+    "data.name": DATA_FILES,
+    "templates": ("model.templates",),
+    "learner": ("learner.",),
+    "encoder": ("encoder.",),
+}
 
 
 def read_request(target: str, arguments: list[str], sweep: bool) -> tuple[str, dict[str, str]]:
@@ -26,8 +33,9 @@ def read_request(target: str, arguments: list[str], sweep: bool) -> tuple[str, d
         _read_file(Path(target).expanduser()) if target.endswith((".yaml", ".yml")) else (target, {})
     )
     typed = dict(_read_argument(argument, sweep) for argument in arguments)
-    if "data.name" in typed:
-        from_file = {key: value for key, value in from_file.items() if key not in DATA_FILES}
+    for choice, keys in _BRINGS.items():
+        if choice in typed and (choice == "data.name" or typed[choice] != from_file.get(choice)):
+            from_file = {key: value for key, value in from_file.items() if not key.startswith(keys)}
     return experiment, from_file | typed
 
 
@@ -77,6 +85,8 @@ def _read_file(path: Path) -> tuple[str, dict[str, str]]:
     experiment = settings.pop("experiment")
     overrides, choices = {}, groups()
     for key, value in flatten(settings).items():
+        if key == "templates" and isinstance(value, list):
+            raise InputError("templates names a packaged set; write your own list under model.templates", path)
         beside = path.parent / os.path.expanduser(str(value))
         is_path = key in PATHS or (key == "encoder.name" and os.path.isdir(beside))
         if is_path and type(value) in (str, int) and not str(value).startswith("${"):

@@ -13,7 +13,16 @@ from structnlp.nn import CRF
 from structnlp.nn.features.label_weights import Bags
 from structnlp.structures.chain import LinearChain
 from structnlp.structures.structure import Structure
-from structnlp.tasks.linear import Example, LinearModel, Weight, joined_bags, lengths_of, padded, pieces, strongest
+from structnlp.tasks.linear import (
+    Example,
+    LinearModel,
+    Weight,
+    joined_bags,
+    lengths_of,
+    padded,
+    pieces,
+    strongest_pairs,
+)
 from structnlp.tasks.tagging import codec
 from structnlp.tasks.tagging.tagger import Tagger
 from structnlp.tasks.tagging.word_features import FunctionFeatures, WordFeatures
@@ -61,9 +70,7 @@ class FeatureChain(Tagger, LinearModel):
         ]
 
     def strongest_transitions(self, count: int = 20) -> list[Weight]:
-        names, scores = self.labels, self.crf.transitions.tolist()
-        pairs = self.crf.allowed.nonzero().tolist()
-        return strongest([Weight(names[first], names[second], scores[first][second]) for first, second in pairs], count)
+        return strongest_pairs(self.labels, self.crf.transitions * self.crf.allowed, count)
 
     def _gold_tags(self, sentences: Sequence[Sentence]) -> np.ndarray:
         return np.fromiter(chain.from_iterable(map(self.gold_tags, sentences)), np.int64)

@@ -36,9 +36,14 @@ class ColumnTagger(FeatureChain):
     def gold_tags(self, sentence: Sentence) -> list[int]:
         return self.tags.encode(sentence.columns[self.column])
 
-    def is_needed(self, sentence: Sentence) -> bool:
-        """Whether the sentence lacks the column, or holds nothing there but blanks and values of some other kind."""
-        return self._known.isdisjoint(sentence.columns.get(self.column, ()))
+    def gaps(self, sentence: Sentence) -> Sequence[int]:
+        """The words that have no value of their own."""
+        cells = sentence.columns.get(self.column)
+        # A numbered column in which no value is known must hold something else, such as the labels.
+        if cells is None or _is_blank(cells) or (self.column not in DEFAULT_FIELDS and self._known.isdisjoint(cells)):
+            return range(len(sentence.words))
+        has_gaps = MISSING in cells and MISSING not in self.tags
+        return [word for word, cell in enumerate(cells) if cell == MISSING] if has_gaps else ()
 
 
 class InputColumns(nn.Module):
@@ -76,9 +81,12 @@ class InputColumns(nn.Module):
         """The sentences with every column, their own if they have it."""
         filled = list(sentences)
         for tagger in self._each():
-            lacking = [index for index, sentence in enumerate(filled) if tagger.is_needed(sentence)]
-            for index, answer in zip(lacking, tagger.annotate(filled[index] for index in lacking), strict=True):
-                filled[index] = replace(filled[index], columns={**filled[index].columns, tagger.column: answer.tags})
+            gaps = {index: own for index, sentence in enumerate(filled) if (own := tagger.gaps(sentence))}
+            for index, answer in zip(gaps, tagger.annotate(filled[index] for index in gaps), strict=True):
+                cells, found = list(filled[index].columns.get(tagger.column) or answer.words), answer.tags or []
+                for word in gaps[index]:
+                    cells[word] = found[word]
+                filled[index] = replace(filled[index], columns={**filled[index].columns, tagger.column: cells})
         for name in self.names:
             for sentence in filled if name not in self.taggers else ():
                 cells = sentence.columns.get(name)

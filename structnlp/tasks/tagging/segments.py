@@ -41,6 +41,8 @@ class SegmentTagger(LinearTagger):
 
     def __init__(self, vocabularies: dict[str, Vocabulary], *, max_width: int, **settings: Any) -> None:
         super().__init__(vocabularies, **settings)
+        if type(max_width) is not int or max_width < 1:
+            raise ValueError(f"model.max_width is {max_width!r}; expected auto, or at least 1 word")
         self.max_width = max_width
         templates = [parse(text, SEGMENTS) for text in settings["templates_json"]["segment_templates"]]
         self.attributes = Attributes(self.values, attributes(templates))
@@ -56,8 +58,6 @@ class SegmentTagger(LinearTagger):
         if settings["max_width"] == "auto":
             widths = (last - first + 1 for each in sentences for first, last, _ in spans_from_tags(each.tags or []))
             settings["max_width"] = min(max(widths, default=1), _WIDEST_BY_DEFAULT)
-        if type(settings["max_width"]) is not int or settings["max_width"] < 1:
-            raise ValueError(f"model.max_width is {settings['max_width']!r}; expected auto, or at least 1 word")
         return vocabularies, settings
 
     @property
