@@ -109,6 +109,7 @@ class Relation:
     name: str
     rows: tuple[Index, ...]
     columns: tuple[Index, ...]
+    is_wide: bool = False  # whether a table over two of its positions would be too large
 
     @property
     def shape(self) -> tuple[Index, ...]:

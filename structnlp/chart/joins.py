@@ -83,6 +83,8 @@ def _join(member: Member, unbound: list[str], in_order: bool, read: set[str]) ->
     columns = [place for place in known if read.isdisjoint(member.at[place].terms)] or known[:1]
     if not columns and not rows:
         return None
+    if member.of.is_wide:
+        return Join(member, names, (*columns[:1], *rows))
     ranged = free[:1] if in_order or len(columns) > 1 else free
     return Join(member, names, (*columns, *rows), () if len(rows) + bool(columns) > 1 else tuple(ranged))
 

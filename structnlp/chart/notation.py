@@ -183,14 +183,15 @@ class Chart:
         self._inputs.append(Table(self._claim(name), self._shape(shape), "weight", "input", tuple(axes)))
         return Array(self, self._inputs[-1])
 
-    def entries(self, name: str, *rows: Index | int, columns: Sequence[Index | int]) -> Entries:
+    def entries(self, name: str, *rows: Index | int, columns: Sequence[Index | int], wide: bool = False) -> Entries:
         """An input of integers shaped ``[*rows, len(columns)]``: a list of rules or candidates to loop over.
 
         ``columns`` gives the range of each column. A row with a number outside its range, such as -1, is empty.
+        A ``wide`` list, whose ranges run to thousands, is never sorted by a second position just to skip tests.
         """
         if not rows or not columns:
             raise RecurrenceError(f"the list {name} needs at least one axis of rows and one column")
-        self._lists.append(Relation(self._claim(name), self._shape(rows), self._shape(columns)))
+        self._lists.append(Relation(self._claim(name), self._shape(rows), self._shape(columns), wide))
         return Entries(self, self._lists[-1])
 
     def table(self, name: str, *shape: Index | int, layout: Layout | None = None) -> Array:
