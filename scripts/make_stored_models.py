@@ -30,6 +30,7 @@ SETTINGS = {
     "dependency/neural": f"{NEURAL} model.arc_size=8 model.relation_size=4",
     "dependency/linear": "data.train=few.conllu model.table_size=4096 model.relation_templates=[dependent.upos]",
     "constituency/neural": f"{NEURAL} model.span_size=8 model.label_size=4",
+    "constituency/latent": "model.grammars=2 model.cycles=3",
 }
 
 

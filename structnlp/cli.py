@@ -91,6 +91,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
         subparser.add_argument("-o", "--output", metavar="OUT", help="by default standard output")
     predict.add_argument("--confidence", action="store_true", help="add the probability of each tag or head")
     predict.add_argument("--k", type=_count, default=1, help="the number of answers for each sentence, best first")
+    predict.add_argument("--dependencies", action="store_true", help="write a tree of phrases as heads, in CoNLL-U")
     evaluate.add_argument("file", nargs="?", metavar="FILE")
     evaluate.add_argument("--gold", metavar="FILE", help="with --system, and in the place of MODEL and FILE")
     evaluate.add_argument("--system", metavar="FILE", help="any program's answers for the same words")
@@ -158,8 +159,17 @@ def _print_results(results: Mapping[str, Mapping[str, float]]) -> None:
 
 
 def _predict(options: argparse.Namespace) -> None:
+    from structnlp.tasks.constituency.parser import ConstituencyParser
+
     model, sentences = _model_and_input(options, with_gold=False)
-    write_sentences(model.annotate(sentences, options.k, options.confidence), options.output, options.encoding)
+    answers = model.annotate(sentences, options.k, options.confidence)
+    if options.dependencies:
+        if not isinstance(model, ConstituencyParser):
+            raise InputError("is not a constituency model, which --dependencies needs", options.model)
+        if options.confidence:
+            raise InputError("--dependencies has no confidences to give; leave out --confidence")
+        answers = map(model.as_dependencies, answers)
+    write_sentences(answers, options.output, options.encoding)
 
 
 def _evaluate(options: argparse.Namespace) -> None:
@@ -192,7 +202,7 @@ def _features(options: argparse.Namespace) -> None:
 
     model = load(options.model, code=import_code(options.code))
     if not isinstance(model, LinearModel):
-        raise InputError("is a neural model; only a linear one has features to list", options.model)
+        raise InputError("has no features to list; only a linear tagger or parser has", options.model)
     lists = {
         "features": model.strongest_features(options.count),
         "transitions": model.strongest_transitions(options.count),

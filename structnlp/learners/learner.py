@@ -26,6 +26,7 @@ class Learner(LightningModule):
     fixed_batches = False  # whether the same examples must share a batch in every epoch
     can_be_split = True  # among processes
     needs_linear = False  # a model whose scores are linear in its weights
+    is_generative = False  # whether it trains `Generative` models, and no others
 
     def __init__(self, model: Learnable, seed: int) -> None:
         super().__init__()

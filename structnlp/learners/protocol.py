@@ -1,7 +1,7 @@
 """What a learner needs of a model."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from torch import Tensor
 
@@ -39,3 +39,17 @@ class Learnable(Protocol):
 
     def scores(self, counts: Any) -> dict[str, float]:
         """Named scores in percent, higher being better."""
+
+
+@runtime_checkable
+class Generative(Protocol):
+    """A module that `EMLearner` can train. Its ``state_dict`` holds all that `maximize` changes."""
+
+    def log_parameters(self) -> dict[str, Tensor]:
+        """Tables of log-probabilities by name. Their shapes may change from one iteration to the next."""
+
+    def log_likelihood(self, examples: Sequence[Any], log_parameters: Mapping[str, Tensor]) -> Tensor:
+        """Terms that add up to the examples' log-likelihood under these tables, such as a ``log_partition``."""
+
+    def maximize(self, counts: Mapping[str, Tensor]) -> bool:
+        """The M-step, from each table's expected counts over all examples. It returns whether training is over."""

@@ -20,6 +20,8 @@ MODELS = {
     "dependency/neural": "dependency.neural:NeuralParser",
     "dependency/linear": "dependency.linear:LinearParser",
     "constituency/neural": "constituency.neural:NeuralConstituencyParser",
+    "constituency/pcfg": "constituency.pcfg:TreebankParser",
+    "constituency/latent": "constituency.latent:LatentParser",
 }
 _OWN_CLASS, _OWN_FEATURES = "_target_", "feature_function"
 

@@ -1,7 +1,7 @@
 """Score answers against gold annotation, overall and by label. Two files need no model, and no torch."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import partial, reduce
 from itertools import chain, tee, zip_longest
 from operator import add
@@ -14,7 +14,7 @@ from structnlp.data.formats.common import MISSING
 from structnlp.data.sentence import UNKNOWN_HEAD
 from structnlp.errors import InputError
 from structnlp.schemes import detect_scheme, spans_from_tags
-from structnlp.tasks.constituency.metrics import BracketCounts, scored_brackets
+from structnlp.tasks.constituency.metrics import PUNCTUATION, BracketCounts, scored_brackets
 from structnlp.tasks.dependency.metrics import AttachmentCounts
 from structnlp.tasks.matching import match_scores
 from structnlp.tasks.tagging.metrics import TaggingCounts
@@ -52,8 +52,10 @@ def _arcs(sentence: Sentence, gold: Sentence) -> Iterable[tuple[Any, ...]]:
     ]
 
 
-def _brackets(sentence: Sentence, gold: Sentence) -> Iterable[tuple[Any, ...]]:
-    return scored_brackets(sentence, gold).elements()
+def _brackets(
+    sentence: Sentence, gold: Sentence, punctuation: Collection[str] = PUNCTUATION
+) -> Iterable[tuple[Any, ...]]:
+    return scored_brackets(sentence, gold, punctuation).elements()
 
 
 def compare_files(
@@ -91,7 +93,9 @@ def compare_model(model: "Model", sentences: Iterable[Sentence]) -> Report:
     gold, inputs = tee(sentences)
     pairs = zip(gold, model.annotate(inputs), strict=True)
     tagged = _spans if model.monitor == "f1" else _tags
-    items = {"trees": _arcs, "brackets": _brackets}.get(model.gold or "", tagged)
+    brackets = partial(_brackets, punctuation=getattr(model, "punctuation", PUNCTUATION))
+    by_gold: dict[str, Items] = {"trees": _arcs, "brackets": brackets}
+    items = by_gold.get(model.gold or "", tagged)
     return _report(pairs, model.compare, model.scores, items)
 
 

@@ -141,13 +141,16 @@ class Model(Trainable):
 
     def decode(self, sentences: Sequence[Sentence], k: int, confidence: bool) -> list[Sentence]:
         """Annotate one batch of sentences that are not empty."""
-        distribution, read, _ = self.analyse(sentences)
+        return self.answer(self.analyse(sentences), k, confidence)
+
+    def answer(self, analysis: Analysis, k: int, confidence: bool) -> list[Sentence]:
+        distribution, read, _ = analysis
         answers = read(self.choose(distribution), confidence)
         if k == 1:
             return answers
         ranked = distribution.topk(k)[1]
         log_probabilities = distribution.log_prob(ranked).double()
-        alternatives: list[list[Sentence]] = [[] for _ in sentences]
+        alternatives: list[list[Sentence]] = [[] for _ in answers]
         for structures, log_probs in zip(ranked, log_probabilities, strict=True):
             exists = log_probs.isfinite()  # a short sentence runs out of structures
             filled = torch.where(exists.view(-1, *[1] * (structures.dim() - 1)), structures, ranked[0])

@@ -10,6 +10,7 @@ from typing import Any
 
 from structnlp.data import open_output
 from structnlp.errors import InputError
+from structnlp.learners.protocol import Generative
 from structnlp.tasks.blueprint import code_name, import_code, model_class
 from structnlp.tasks.cluster.team import Team
 from structnlp.tasks.experiments.checks import check_learner
@@ -34,7 +35,7 @@ def train(experiment: str, config: Mapping[str, Any], team: Team | None = None) 
     folder = RunFolder(Path(config["output"]).expanduser(), config["overwrite"])
     team.decide(folder.refuse_finished)
     model = model_class(experiment, asked, import_code(code_name(asked)))
-    check_learner(config, is_linear=model.is_linear)
+    check_learner(config, is_linear=model.is_linear, is_generative=issubclass(model, Generative))
     dataset = read_dataset(data, model)
     claim = _claim(folder, _identity(experiment, config, dataset), team)
 

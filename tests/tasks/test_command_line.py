@@ -38,7 +38,7 @@ def test_list_names_every_model_and_the_corpora(command):
 def test_the_printed_config_is_commented_and_gives_the_defaults(command, experiment):
     text = command("config", experiment).out
     assert yaml.safe_load(text)["experiment"] == experiment
-    assert "  # " in next(line for line in text.splitlines() if line.startswith("  lr:"))
+    assert "  # " in next(line for line in text.splitlines() if line.startswith("  batch_words:"))
     Path("train.yaml").write_text(text)
     assert composed("train.yaml", "output=x") == composed(experiment, "output=x")
 

@@ -1,6 +1,7 @@
 # @package _global_
 # Parts of speech and phrase structure from words: BiLSTM, span scores, tree CRF
 defaults:
+  - /constituency@_global_
   - /encoder: lstm
   - /learner: crf
   - _self_

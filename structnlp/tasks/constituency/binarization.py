@@ -36,10 +36,14 @@ def binarize(tree: Tree, tags: Sequence[str], find_head: HeadFinder = lambda lab
     for (_, _, label), children in tree.rules(tags):
         if len(children) > 2:
             head = find_head(label, [child.label for child in children])
-            grown = [(children[head].first, child.last) for child in children[head + 1 :]]
-            grown += [(child.first, children[-1].last) for child in reversed(children[:head])]
-            partial += [Span(first, last, f"({label})") for first, last in grown[:-1]]
+            partial += [Span(first, last, f"({label})") for first, last, _ in growth(children, head)[:-1]]
     return Tree(len(tree), sorted(tree.phrases + partial, key=lambda phrase: (phrase.first, -phrase.last)))
+
+
+def growth(children: Sequence[Span], head: int) -> list[tuple[int, int, int]]:
+    """The first and last word of a head child as it takes each sibling, with that sibling's index."""
+    grown = [(children[head].first, children[at].last, at) for at in range(head + 1, len(children))]
+    return grown + [(children[at].first, children[-1].last, at) for at in reversed(range(head))]
 
 
 def debinarize(tree: Tree) -> Tree:

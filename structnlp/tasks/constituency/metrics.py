@@ -6,6 +6,7 @@ where EVALB would leave out a sentence in which a parser has tagged a comma as a
 
 import re
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import accumulate
@@ -16,7 +17,7 @@ from structnlp.data.tree import ROOT
 from structnlp.schemes import Span
 from structnlp.tasks.matching import match_scores
 
-_DELETED = frozenset([ROOT, ",", ":", "``", "''", "."])
+PUNCTUATION = (",", ":", "``", "''", ".")
 _SAME_LABELS = {"PRT": "ADVP"}
 
 
@@ -29,8 +30,10 @@ class BracketCounts:
     correct: int = 0
 
     @classmethod
-    def compare(cls, gold: Sentence, predicted: Sentence) -> "BracketCounts":
-        expected, found = scored_brackets(gold, gold), scored_brackets(predicted, gold)
+    def compare(
+        cls, gold: Sentence, predicted: Sentence, punctuation: Collection[str] = PUNCTUATION
+    ) -> "BracketCounts":
+        expected, found = scored_brackets(gold, gold, punctuation), scored_brackets(predicted, gold, punctuation)
         return cls(expected.total(), found.total(), (expected & found).total())
 
     def __add__(self, other: "BracketCounts") -> "BracketCounts":
@@ -41,15 +44,16 @@ class BracketCounts:
         return match_scores(self.gold, self.predicted, self.correct)
 
 
-def scored_brackets(sentence: Sentence, gold: Sentence) -> Counter[Span]:
+def scored_brackets(sentence: Sentence, gold: Sentence, punctuation: Collection[str] = PUNCTUATION) -> Counter[Span]:
     """The sentence's phrases, over the words that are not punctuation in ``gold``."""
     if sentence.tree is None or gold.tags is None:
         raise ValueError("bracket scores need a tree in both sentences, and tags in the gold one")
     if len(sentence) != len(gold):
         raise ValueError(f"the sentence has {len(sentence)} words, but the gold one has {len(gold)}")
-    before = list(accumulate((tag not in _DELETED for tag in gold.tags), initial=0))
+    deleted = {ROOT, *punctuation}
+    before = list(accumulate((tag not in deleted for tag in gold.tags), initial=0))
     moved = (Span(before[first], before[last + 1] - 1, _scored(label)) for first, last, label in sentence.tree.phrases)
-    return Counter(span for span in moved if span.first <= span.last and span.label not in _DELETED)
+    return Counter(span for span in moved if span.first <= span.last and span.label not in deleted)
 
 
 @lru_cache(maxsize=1 << 12)

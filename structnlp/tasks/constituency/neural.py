@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from structnlp.data import Sentence, Vocabulary
-from structnlp.data.formats.brackets import unescape
 from structnlp.data.tree import Tree
 from structnlp.learners.protocol import Problem
 from structnlp.nn import Encoding
@@ -19,12 +18,12 @@ from structnlp.nn.span_scorer import SpanLabeller, SpanScorer
 from structnlp.schemes import Span
 from structnlp.tasks.constituency.binarization import binarize, collapse_unaries, expand_unaries, is_partial
 from structnlp.tasks.constituency.bracketing import KINDS, PHRASE, PLAIN, Bracketing
-from structnlp.tasks.constituency.metrics import BracketCounts
+from structnlp.tasks.constituency.conventions import Conventions, as_typed, survey_conventions
+from structnlp.tasks.constituency.parser import ConstituencyParser
 from structnlp.tasks.encoders import NeuralModel, survey_encoder
 from structnlp.tasks.model import Analysis, Survey
 
 _CHART_TERMS_PER_WORD = 30_000  # CKY has a third as many terms as the dependency chart
-_PENN_QUOTES = {"``": '"', "''": '"', "`": "'"}
 
 
 @dataclass(frozen=True)
@@ -38,12 +37,10 @@ class _Example:
         return len(self.words)
 
 
-class NeuralConstituencyParser(NeuralModel):
+class NeuralConstituencyParser(NeuralModel, ConstituencyParser):
     """Predicts which spans are phrases, then a label or unary chain for each, and beside them a tag for each word."""
 
-    gold = "brackets"
     max_words = 2_000
-    monitor = "f1"
 
     def __init__(
         self,
@@ -53,8 +50,10 @@ class NeuralConstituencyParser(NeuralModel):
         span_size: int,
         label_size: int,
         dropout: float,
+        **conventions: Any,
     ) -> None:
         super().__init__()
+        self.conventions = Conventions(**conventions)
         self.tags, self.labels = vocabularies["tags"], vocabularies["labels"]
         self.set_encoder(vocabularies, encoder)
         self.tag_scorer = nn.Linear(self.encoder.size, len(self.tags))
@@ -63,13 +62,14 @@ class NeuralConstituencyParser(NeuralModel):
 
     @classmethod
     def survey(cls, sentences: Sequence[Sentence], settings: Mapping[str, Any]) -> Survey:
-        vocabularies, settings = survey_encoder([Sentence(_as_typed(each.words)) for each in sentences], settings)
+        conventions, settings = survey_conventions(sentences, settings)
+        vocabularies, settings = survey_encoder([Sentence(as_typed(each.words)) for each in sentences], settings)
         vocabularies["tags"] = Vocabulary.build(tag for sentence in sentences for tag in sentence.tags or [])
         vocabularies["labels"] = Vocabulary.build(
-            phrase.label for sentence in sentences for phrase in _learnt_tree(sentence).phrases
+            phrase.label
+            for sentence in sentences
+            for phrase in collapse_unaries(conventions.learnt_tree(sentence)).phrases
         )
-        if not vocabularies["labels"]:
-            raise sentences[0].error("no training tree has a phrase; expected trees such as (S (NP (NN Rain)))")
         return vocabularies, settings
 
     def cost(self, length: int) -> float:
@@ -79,7 +79,7 @@ class NeuralConstituencyParser(NeuralModel):
         return list(map(self._example, sentences))
 
     def _example(self, sentence: Sentence) -> _Example:
-        tree, tags = _learnt_tree(sentence), sentence.tags or []
+        tree, tags = collapse_unaries(self.conventions.learnt_tree(sentence)), sentence.tags or []
         kinds = dict.fromkeys([(0, len(tree) - 1), *((word, word) for word in range(len(tree)))], PLAIN)
         for first, last, label in binarize(tree, tags).phrases:
             kinds[first, last] = PLAIN if is_partial(label) else PHRASE
@@ -127,24 +127,7 @@ class NeuralConstituencyParser(NeuralModel):
         return Analysis(trees, read, KINDS)
 
     def _encode(self, sentences: Sequence[Sentence | _Example]) -> Encoding:
-        return self.encoder([_as_typed(sentence.words) for sentence in sentences])
-
-    def compare(self, gold: Sentence, predicted: Sentence) -> BracketCounts:
-        return BracketCounts.compare(gold, predicted)
-
-    def scores(self, counts: BracketCounts) -> dict[str, float]:
-        return counts.scores()
-
-
-def _learnt_tree(sentence: Sentence) -> Tree:
-    if sentence.tree is None:
-        raise sentence.error("the sentence has no tree")
-    return collapse_unaries(sentence.tree.without_function_tags())
-
-
-def _as_typed(words: list[str]) -> list[str]:
-    """Without the Penn Treebank's own spellings, which neither users nor pretrained encoders share."""
-    return [_PENN_QUOTES.get(word) or unescape(word).replace("\\/", "/").replace("\\*", "*") for word in words]
+        return self.encoder([as_typed(sentence.words) for sentence in sentences])
 
 
 def _with_rows(triples: list[list[tuple[int, int, int]]], device: torch.device) -> tuple[Tensor, ...]:

@@ -65,10 +65,16 @@ def check_values(config: Mapping[str, Any], defaults: Mapping[str, Any]) -> None
             raise InputError(f"{key} is {value!r}; expected {expected}")
 
 
-def check_learner(config: Mapping[str, Any], *, processes: int = 1, is_linear: bool = True) -> None:
+def check_learner(
+    config: Mapping[str, Any], *, processes: int = 1, is_linear: bool = True, is_generative: bool | None = None
+) -> None:
     """Whether the learner can work in so many processes, and on that kind of model."""
     learner: Any = get_class(config["learner"]["_target_"])
     name = learner.__name__.removesuffix("Learner").lower()
+    if is_generative is not None and is_generative != learner.is_generative:
+        raise InputError(
+            f"learner={name} cannot train this model; choose {'em' if is_generative else 'crf, svm or perceptron'}"
+        )
     if learner.needs_linear and not is_linear:
         raise InputError(f"learner={name} trains only linear models; choose crf, svm or perceptron")
     if processes > 1 and not learner.can_be_split:

@@ -16,7 +16,7 @@ from structnlp.tasks.experiments.catalogue import groups
 from structnlp.tasks.experiments.settings import flatten
 
 DATA_FILES = ("data.train", "data.dev", "data.test")
-PATHS = (*DATA_FILES, "output", "init", "encoder.vectors", "trainer.default_root_dir")
+PATHS = (*DATA_FILES, "output", "init", "encoder.vectors", "model.head_rules", "trainer.default_root_dir")
 _NAMES = ("data.name", "encoder.name")
 # What a choice on the command line brings, in the place of a file's values.
 _BRINGS = {

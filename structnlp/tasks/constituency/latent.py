@@ -1,0 +1,160 @@
+"""A grammar whose symbols have latent substates, learnt by split, EM, merge and smooth (Petrov et al. 2006)."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from structnlp.data import Sentence, Tree, Vocabulary
+from structnlp.structures.latent_forest import LatentRules
+from structnlp.tasks.constituency.annotation import annotate
+from structnlp.tasks.constituency.candidates import Joiner
+from structnlp.tasks.constituency.conventions import Conventions
+from structnlp.tasks.constituency.grammar_parser import Attempt, Derivation, GrammarParser, by_grammar
+from structnlp.tasks.constituency.lexicon import SubstateScores
+from structnlp.tasks.constituency.refined import Level, RefinedParses, Words
+from structnlp.tasks.constituency.rules import Grammar, Rules
+from structnlp.tasks.constituency.substates import Counts
+from structnlp.tasks.constituency.treebank_forest import after_unit, merge_costs, treebank_forest
+
+_MOST_CYCLES = 6
+_NOISE = 0.3
+_LEAST_COUNT = 1e-4  # of a pair of children's substates; EM would seldom revive a rarer one. Unsmoothed, it is exact
+_MIDDLE_CYCLES = 2  # of the projection that prunes between the X-bar grammar and the finest; more passes gain nothing
+_LOOSENING = (1, 1e-2, 1e-4)  # times the threshold, until there is a parse
+
+
+class LatentParser(GrammarParser):
+    """Grammars are learnt one after another, and the ``earlier`` weights hold all but the last.
+
+    ``iterations`` counts that one's M-steps, of which the first gives the X-bar grammar.
+    """
+
+    def __init__(
+        self,
+        vocabularies: Mapping[str, Vocabulary],
+        *,
+        grammars: int,
+        cycles: int,
+        split_iterations: int,
+        merge_iterations: int,
+        merge_share: float,
+        rule_smoothing: float,
+        word_smoothing: float,
+        threshold: float,
+        **conventions: Any,
+    ) -> None:
+        super().__init__(vocabularies, Conventions(**conventions))
+        if cycles > _MOST_CYCLES:
+            raise ValueError(f"model.cycles is {cycles}; expected at most {_MOST_CYCLES}")
+        for name, count in {"grammars": grammars, "split_iterations": split_iterations}.items():
+            if count < 1:
+                raise ValueError(f"model.{name} is {count}; expected at least 1")
+        shares = {"merge_share": merge_share, "rule_smoothing": rule_smoothing, "word_smoothing": word_smoothing}
+        for name, value in (shares | {"threshold": threshold}).items():
+            if not 0 <= value <= 1:
+                raise ValueError(f"model.{name} is {value}; expected a number from 0 to 1")
+        self.grammars, self.cycles, self.merge_share, self.threshold = grammars, cycles, merge_share, threshold
+        self.rule_smoothing, self.word_smoothing = rule_smoothing, word_smoothing
+        self._merge_at, self._period = split_iterations, split_iterations + merge_iterations
+        self.pairs = nn.Parameter(pad(torch.arange(len(self.rules.table))[:, None], (0, 2)), requires_grad=False)
+        self.iterations = nn.Parameter(torch.tensor(0), requires_grad=False)
+        self.earlier_pairs = nn.Parameter(torch.zeros(0, 4, dtype=torch.int64), requires_grad=False)  # grammar first
+        self.earlier_rules = nn.Parameter(torch.zeros(0, 2**cycles), requires_grad=False)
+        self.earlier_words = nn.Parameter(torch.zeros(0, len(self.word_counts), 2**cycles), requires_grad=False)
+
+    @classmethod
+    def annotated(cls, tree: Tree, tags: Sequence[str], conventions: Conventions, settings: Mapping[str, Any]) -> Tree:
+        return annotate(tree, tags, lambda label, children: 0, vertical=1, horizontal=0)
+
+    def prepare(self, sentences: Sequence[Sentence]) -> list[Derivation]:
+        return self.derivations(sentences, {})
+
+    @property
+    def counts(self) -> Counts:
+        return Counts(self.rules, self.lexicon, self.pairs.data, self.rule_counts.data, self.word_counts.data)
+
+    def _level(self, counts: Counts) -> Level:
+        words = SubstateScores(self.lexicon, counts.words, self.word_smoothing)
+        return Level(counts.latent_rules(self.rule_smoothing), words, self.rules.phrases)
+
+    @property
+    def _finest(self) -> Level:
+        return self.estimate("finest", lambda: self._level(self.counts))
+
+    def log_parameters(self) -> dict[str, Tensor]:
+        tables = {"rules": self._finest.rules.scores, "words": self._finest.words.of_training_pairs()}
+        if self.iterations > 0 and (self.iterations - self._merge_at) % self._period == 0:
+            tables["merge_costs"] = torch.zeros(self.rules.start + 1, self.counts.states // 2)
+        return tables
+
+    def log_likelihood(self, examples: Sequence[Derivation], log_parameters: Mapping[str, Tensor]) -> Tensor:
+        forest, words = treebank_forest(examples)
+        leaves = after_unit(log_parameters["words"].index_select(0, words))
+        total = forest.log_partition(leaves, LatentRules(self._finest.rules.pairs, log_parameters["rules"]))
+        if "merge_costs" in log_parameters:  # zeros, whose gradient the learner adds up like any count
+            costs = merge_costs(forest, words, leaves.detach(), self._finest.rules, self.counts)
+            total = total + (costs * log_parameters["merge_costs"]).sum()
+        return total
+
+    def maximize(self, counts: Mapping[str, Tensor]) -> bool:
+        new = self.counts._replace(rules=counts["rules"][: len(self.pairs)].float(), words=counts["words"].float())
+        new, iteration = new.without_rare_pairs(_LEAST_COUNT if self.rule_smoothing else 0), int(self.iterations)
+        if "merge_costs" in counts:
+            new = new.merge(counts["merge_costs"], self.merge_share)
+        is_over = iteration >= self.cycles * self._period
+        if is_over and self.cycles and len(self.earlier_words) + 1 < self.grammars:
+            self._set_aside(new)
+            new, iteration, is_over = new.projected(0), 0, False
+        if iteration % self._period == 0 and not is_over:
+            new = new.split(_NOISE)
+        self.set_weights(
+            pairs=new.pairs, rule_counts=new.rules, word_counts=new.words, iterations=torch.tensor(iteration + 1)
+        )
+        return is_over
+
+    def _set_aside(self, counts: Counts) -> None:
+        self.set_weights(
+            earlier_pairs=torch.cat([self.earlier_pairs, pad(counts.pairs, (1, 0), value=len(self.earlier_words))]),
+            earlier_rules=torch.cat([self.earlier_rules, counts.rules]),
+            earlier_words=torch.cat([self.earlier_words, counts.words[None]]),
+        )
+
+    def attempts(self, longest: int) -> Iterator[Attempt]:
+        coarse_marginals: dict[int, Tensor] = {}  # a retry has as many sentences only if it has the same ones
+
+        def refined(
+            threshold: float, terminals: Tensor, lengths: list[int], chains: Tensor
+        ) -> tuple[RefinedParses, Rules]:
+            coarse = self._x_bar.parses(terminals, lengths)
+            if len(lengths) not in coarse_marginals:
+                coarse_marginals[len(lengths)] = coarse.part_marginals["spans"]
+            join = self.estimate("joiner", lambda: Joiner(self.rules))
+            candidates = join(coarse_marginals[len(lengths)] > threshold, coarse.lengths)
+            words = Words(terminals, chains)
+            if self.counts.states > 2**_MIDDLE_CYCLES:
+                middle = self.estimate("middle", lambda: self._level(self.counts.projected(_MIDDLE_CYCLES)))
+                candidates = candidates.only(middle.marginals(candidates, words)[1] > threshold)
+            return RefinedParses(coarse, candidates, words, self.estimate("grammars", self._grammars)), self.rules
+
+        yield from (partial(refined, self.threshold * factor) for factor in _LOOSENING)
+        yield by_grammar(self._x_bar)
+
+    @property
+    def _x_bar(self) -> Grammar:
+        counts = self.counts
+        return self.estimate(
+            "x-bar",
+            lambda: Grammar(self.rules, torch.bincount(counts.pairs[:, 0], counts.rules.sum(1), len(self.rules.table))),
+        )
+
+    def _grammars(self) -> list[Level]:
+        levels = []
+        for number, words in enumerate(self.earlier_words):
+            is_own = self.earlier_pairs[:, 0] == number
+            pairs, rules = self.earlier_pairs[is_own, 1:], self.earlier_rules[is_own]
+            levels.append(self._level(self.counts._replace(pairs=pairs, rules=rules, words=words)))
+        return [*levels, self._finest]

@@ -1,0 +1,61 @@
+"""What all constituency parsers share: their treebank's conventions, bracket scores and head dependencies."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from structnlp.data import Sentence, Tree
+from structnlp.data.sentence import Source
+from structnlp.schemes import Span
+from structnlp.tasks.answers import Token
+from structnlp.tasks.constituency.conventions import Conventions
+from structnlp.tasks.constituency.metrics import BracketCounts
+from structnlp.tasks.model import Model
+
+_XPOS = 4
+
+
+class ConstituencyParser(Model):
+    gold = "brackets"
+    monitor = "f1"
+    conventions: Conventions
+
+    @property
+    def punctuation(self) -> frozenset[str]:
+        """The tags whose words are not scored."""
+        return self.conventions.punctuation
+
+    def compare(self, gold: Sentence, predicted: Sentence) -> BracketCounts:
+        return BracketCounts.compare(gold, predicted, self.punctuation)
+
+    def scores(self, counts: BracketCounts) -> dict[str, float]:
+        return counts.scores()
+
+    def predict(
+        self, sentences: Iterable[Sequence[Token]], k: int = 1, confidence: bool = False, dependencies: bool = False
+    ) -> list[dict[str, Any]]:
+        """As `Model.predict`. With ``dependencies``, each tree also has its ``heads`` and ``relations``."""
+        answers = super().predict(sentences, k, confidence)
+        for answer in answers if dependencies else ():
+            for each in (answer, *answer.get("alternatives", ())):
+                phrases = [Span(phrase["first"], phrase["last"], phrase["label"]) for phrase in each["phrases"]]
+                tree = Tree(len(each["words"]), phrases)
+                each["heads"], each["relations"] = self.conventions.head_rules.dependencies(tree, each["tags"])
+        return answers
+
+    def as_dependencies(self, answer: Sentence) -> Sentence:
+        """An answer with head dependencies in the place of its phrases, for CoNLL-U with the tags as XPOS."""
+        assert answer.tree is not None and answer.tags is not None
+        heads, relations = self.conventions.head_rules.dependencies(answer.tree, answer.tags)
+        others = answer.alternatives and list(map(self.as_dependencies, answer.alternatives))
+        changes: dict[str, Any] = {"heads": heads, "relations": relations, "alternatives": others}
+        return replace(answer, tree=None, confidence=None, source=_as_conllu(answer), **changes)
+
+
+def _as_conllu(answer: Sentence) -> Source:
+    source = answer.source
+    if source and source.format in ("conllu", "conllx"):
+        return replace(source, tag_column=_XPOS)
+    rows = ["\t".join([str(number), word, *"_" * 8]) for number, word in enumerate(answer.words, 1)]
+    numbers = [source.numbers[line] for line in source.word_lines] if source else range(1, len(rows) + 1)
+    return Source(source.path if source else "", "conllu", rows, numbers, range(len(rows)), _XPOS)

@@ -1,0 +1,74 @@
+"""A grammar's parses as trees of the treebank."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from structnlp.data import Sentence, Tree
+from structnlp.schemes import Span
+from structnlp.structures.sparse_pcfg import SparsePCFG
+from structnlp.tasks.constituency.annotation import label_of
+from structnlp.tasks.constituency.rules import START, Rules
+
+
+class FlatTree(Tree):
+    """What stands in for a parse that was not found."""
+
+
+def reader(
+    sentences: Sequence[Sentence], parses: SparsePCFG, rules: Rules, tag_scores: Tensor
+) -> Callable[[Tensor, bool], list[Sentence]]:
+    """`Analysis.read`. A sentence without a parse gets its best tags, under the commonest label of a root."""
+    names = [*rules.labels[: rules.phrases], *rules.symbols[rules.phrases :]]
+    marginals = cache(lambda: parses.part_marginals["spans"])  # once for all of the k best
+
+    def confidences(places: Sequence[Tensor], symbols: Tensor) -> list[list[float]]:
+        """For the lowest and the highest symbol of each span, the probability of all symbols with its label."""
+        numbers = {name: number for number, name in enumerate(names)}
+        groups = torch.tensor([numbers[name] for name in names])
+        return (marginals()[tuple(places)] * (groups == groups[symbols][..., None])).sum(-1).clamp(max=1).tolist()
+
+    def read(best: Tensor, confidence: bool) -> list[Sentence]:
+        # With the last word running backwards, phrases come in the order in which they open.
+        rows, firsts, from_end = (best[..., 0].flip(-1) >= 0).nonzero().unbind(1)
+        places = rows, firsts, best.shape[2] - 1 - from_end
+        symbols = best[places]
+        sure = confidences(places, symbols) if confidence else [[0.0, 0.0]] * len(rows)
+        tags: list[list[tuple[str, float]]] = [[] for _ in sentences]
+        phrases: list[list[tuple[Span, float]]] = [[] for _ in sentences]
+        spans = zip(*map(Tensor.tolist, places), symbols.tolist(), sure, strict=True)
+        for row, first, last, (lowest, highest), (low, high) in spans:
+            chain = [(rules.labels[lowest], low)]
+            if highest != lowest:
+                between = rules.chains[rules.symbols[highest], rules.symbols[lowest]]
+                chain[:0] = [(rules.labels[highest], high), *((label_of(each), min(low, high)) for each in between)]
+            phrases[row] += [(Span(first, last, label), probability) for label, probability in chain if label]
+            if first == last:
+                tags[row].append((rules.tags[lowest - rules.phrases], low))
+        return [
+            _answer(sentence, tags[row], phrases[row], Tree, confidence) if tags[row] else flat(row, confidence)
+            for row, sentence in enumerate(sentences)
+        ]
+
+    def flat(row: int, confidence: bool) -> Sentence:
+        sentence = sentences[row]
+        probabilities, best = map(Tensor.tolist, tag_scores[row, : len(sentence)].softmax(-1).max(-1))
+        tags = [(rules.tags[tag], probability) for tag, probability in zip(best, probabilities, strict=True)]
+        label = label_of(next(rule[1] for rule in rules.numbers if rule[0] == START))
+        return _answer(sentence, tags, [(Span(0, len(sentence) - 1, label), 0.0)] * bool(label), FlatTree, confidence)
+
+    return read
+
+
+def _answer(
+    sentence: Sentence,
+    tags: list[tuple[str, float]],
+    phrases: list[tuple[Span, float]],
+    kind: type[Tree],
+    confidence: bool,
+) -> Sentence:
+    tree = kind(len(sentence), [span for span, _ in phrases], [sure for _, sure in phrases] if confidence else None)
+    sure = [probability for _, probability in tags] if confidence else None
+    return Sentence(sentence.words, [tag for tag, _ in tags], confidence=sure, tree=tree)

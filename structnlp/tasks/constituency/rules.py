@@ -1,0 +1,104 @@
+"""The rules of a treebank grammar: read off binary trees, and numbered for the charts.
+
+A span has a lowest symbol and a highest. If they differ, one unary rule joins them and stands for the whole chain.
+"""
+
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from structnlp.data import Tree
+from structnlp.structures.sparse_pcfg import SparsePCFG
+from structnlp.tasks.constituency.annotation import forgetful, label_of
+
+START = ""  # the symbol above the root phrase
+_TAG = " word"  # ends a tag's symbol, since a treebank may give a phrase the same label
+
+Rule = tuple[str, ...]  # the parent, then one child or two
+
+
+class Step(NamedTuple):
+    """A rule as a tree uses it. A child is word i as i, or step s as the number of words plus s; -1 is none."""
+
+    rule: Rule
+    left: int
+    right: int = -1
+    between: tuple[str, ...] = ()  # the rest of a unary chain
+
+
+def derive(tree: Tree, tags: Sequence[str]) -> list[Step]:
+    """The steps of an annotated tree, children first. A chain that ends as it begins, as in NP over NP, has none."""
+    steps: list[Step] = []
+    tops = [(word, word, tag + _TAG) for word, tag in enumerate(tags)]  # by first word: node, last word and symbol
+    for (first, last), phrases in groupby(reversed(tree.phrases), key=lambda phrase: phrase[:2]):
+        chain = [phrase.label for phrase in phrases]
+        node, end, symbol = tops[first]
+        if end < last:
+            right, _, right_symbol = tops[end + 1]
+            steps.append(Step((chain[0], symbol, right_symbol), node, right))
+            node, symbol = len(tags) + len(steps) - 1, chain.pop(0)
+        if chain and chain[-1] != symbol:
+            steps.append(Step((chain[-1], symbol), node, between=tuple(chain[-2::-1])))
+            node, symbol = len(tags) + len(steps) - 1, chain[-1]
+        tops[first] = node, last, symbol
+    return [*steps, Step((START, tops[0][2]), tops[0][0])]
+
+
+class Rules:
+    """``table`` has a row for each rule: parent, left and right, which is -1 for a unary rule.
+
+    Symbols count the phrases first, then the tags, and then `START`. ``chains`` gives what lies between a unary
+    rule's two symbols.
+    """
+
+    def __init__(self, rules: Iterable[Rule], tags: Sequence[str], chains: dict[Rule, tuple[str, ...]]) -> None:
+        self.numbers = {rule: number for number, rule in enumerate(dict.fromkeys(rules))}
+        self.tags, self.chains = tags, chains
+        phrases = sorted({rule[0] for rule in self.numbers} - {START})
+        self.symbols = [*phrases, *(tag + _TAG for tag in tags)]
+        self.labels = [*map(label_of, phrases), *[""] * len(tags)]
+        self.phrases, self.start = len(phrases), len(self.symbols)
+        index = {symbol: number for number, symbol in enumerate([*self.symbols, START])}
+        self.table = torch.tensor([[*map(index.__getitem__, rule), -1][:3] for rule in self.numbers])
+
+    def without_annotation(self, counts: Tensor) -> tuple[Self, Tensor]:
+        """The X-bar grammar, and its rules' counts from those of ours."""
+        merged: dict[Rule, float] = {}
+        chains: dict[Rule, tuple[str, ...]] = {}
+        for rule, count in zip(self.numbers, counts.tolist(), strict=True):
+            bare = tuple(map(forgetful, rule))
+            if len(bare) == 3 or bare[0] != bare[1]:
+                merged[bare] = merged.get(bare, 0) + count
+                chains.setdefault(bare, self.chains.get(rule, ()))
+        return type(self)(merged, self.tags, chains), torch.tensor(list(merged.values()), dtype=counts.dtype)
+
+    def log_probabilities(self, counts: Tensor) -> Tensor:
+        parents = self.table[:, 0]
+        totals = counts.new_zeros(self.start + 1).index_add_(0, parents, counts)
+        return (counts / totals[parents].clamp(min=torch.finfo().tiny)).log().float()
+
+
+class Grammar:
+    """Rules with the probabilities that their counts give."""
+
+    def __init__(self, rules: Rules, counts: Tensor) -> None:
+        self.rules, table, scores = rules, rules.table, rules.log_probabilities(counts)
+        is_root, is_binary = table[:, 0] == rules.start, table[:, 2] >= 0
+        self._root = torch.full((rules.phrases,), -torch.inf).index_put_((table[is_root, 1],), scores[is_root])
+        self._binary = _at_least_one(table[is_binary], scores[is_binary])
+        self._unary = _at_least_one(table[~is_binary & ~is_root, :2], scores[~is_binary & ~is_root])
+
+    def parses(self, terminals: Tensor, lengths: Sequence[int]) -> SparsePCFG:
+        unary_list, unaries = self._unary
+        return SparsePCFG(
+            terminals, *self._binary, self._root, lengths, unary_list=unary_list, unaries=unaries, validate_args=False
+        )
+
+
+def _at_least_one(listed: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
+    """A chart needs a rule of each kind, so a treebank without any gets one that is forbidden."""
+    return (listed, scores) if len(listed) else (pad(listed, (0, 0, 0, 1), value=-1), torch.tensor([-torch.inf]))
