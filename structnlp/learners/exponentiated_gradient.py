@@ -9,10 +9,11 @@ A step moves one batch's θ towards the model's scores, and is kept only if the 
     Q = C/2 ‖w‖² - Σ entropy         for likelihood
     Q = C/2 ‖w‖² - Σ expected cost   for the hinge loss
 
-The sum of Q and the primal objective is never negative, and bounds how far the primal is from its minimum.
+The sum of Q and the primal objective is never negative, and bounds how far the primal is from its minimum. That
+holds for any weights, so the primal is taken at their mean over the last epoch: each step swings the common features.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -31,7 +32,7 @@ Parts = dict[str, Tensor]
 
 _LOSSES = {"log-linear": negative_log_likelihood, "max-margin": hinge_loss}
 _GOLD_START = 10.0  # θ starts here at gold parts, so that w starts near 0
-_FIRST_RATE = 0.5
+_FIRST_RATES = {"log-linear": 0.5, "max-margin": 4.0}
 _GROWTH = 1.2
 _MOST_HALVINGS = 12
 
@@ -64,6 +65,8 @@ class EGLearner(Learner):
         self.dual = 0.0
         self._trials = 0
         self._exact = [as_rows(weight).astype(np.float64) for weight in self.weights]
+        self._timed_moves = list(map(np.zeros_like, self._exact))  # for the lazy mean, as in `SparseDescent`
+        self._means: list[Tensor] = []
 
     def configure_optimizers(self) -> Optimizer:
         return SGD([torch.zeros(())])  # it only lets Lightning count steps
@@ -78,13 +81,16 @@ class EGLearner(Learner):
                     raise InputError("learner=eg needs complete annotation, without which the loss is not convex")
                 theta = {name: torch.zeros_like(scores) for name, scores in problem.distribution.scores.items()}
                 self.thetas.append(theta | {n: _GOLD_START * (1 - c) for n, c in hamming_costs(problem).items()})
-            self.rates = [_FIRST_RATE] * len(self.thetas)
+            self.rates = [_FIRST_RATES[self.loss]] * len(self.thetas)
             self._audit()
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        self._improve(self.model.pose(batch), batch.number)
+        self._improve(self.model.pose(batch), batch.number, batch_idx)
         cast(Optimizer, self.optimizers()).step()
         if self.ends_epoch(batch_idx):
+            for weight, exact, timed in zip(self.weights, self._exact, self._timed_moves, strict=True):
+                as_rows(weight)[:], timed[:] = exact - timed / (batch_idx + 1), 0
+            self._means = [weight.detach().clone() for weight in self.weights]
             primal = self._audit()
             gap, passes = primal + self.dual, self._trials / len(self.thetas)
             self.measures = {"objective": primal, "dual": self.dual, "gap": gap, "passes": passes}
@@ -92,24 +98,22 @@ class EGLearner(Learner):
             self.trainer.should_stop |= self.has_converged
         return torch.tensor(torch.nan)  # a step never finds the loss; the objective is among the measures
 
+    def answer_weights(self) -> list[Tensor]:
+        return self._means
+
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["dual"] = (
-            self.thetas,
-            self.rates,
-            self.dual,
-            self._trials,
-            list(map(torch.from_numpy, self._exact)),
-        )
+        exact = list(map(torch.from_numpy, self._exact))
+        checkpoint["dual"] = (self.thetas, self.rates, self.dual, self._trials, self._means, exact)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        self.thetas, self.rates, self.dual, self._trials, exact = checkpoint["dual"]
+        self.thetas, self.rates, self.dual, self._trials, self._means, exact = checkpoint["dual"]
         self._exact = [each.numpy() for each in exact]
 
     @property
     def _batches(self) -> list[Batch]:
         return cast(Batches, self.trainer.train_dataloader).in_order()
 
-    def _improve(self, problem: Problem, number: int) -> None:
+    def _improve(self, problem: Problem, number: int, earlier_steps: int) -> None:
         theta, rate, costs = self.thetas[number], self.rates[number], self._costs(problem)
         scores = {name: each.detach().nan_to_num(0, 0, 0) for name, each in problem.distribution.scores.items()}
         slopes = {name: scores[name] + costs.get(name, 0) if costs else scores[name] - theta[name] for name in theta}
@@ -123,7 +127,10 @@ class EGLearner(Learner):
             for exact, (rows, move) in zip(self._exact, moves, strict=True):
                 change += float(np.vdot(move, exact[rows]) + np.vdot(move, move) / (2 * self.l2))
             if change <= 0:
-                for weight, exact, (rows, move) in zip(self.weights, self._exact, moves, strict=True):
+                for weight, exact, timed, (rows, move) in zip(
+                    self.weights, self._exact, self._timed_moves, moves, strict=True
+                ):
+                    timed[rows] += earlier_steps / self.l2 * move
                     exact[rows] = as_rows(weight)[rows] = exact[rows] + move / self.l2
                 self.thetas[number], self.dual = proposal, self.dual + change
                 self.rates[number] = rate * _GROWTH if costs else min(rate * _GROWTH, 1.0)
@@ -131,8 +138,8 @@ class EGLearner(Learner):
             rate /= 2
 
     def _audit(self) -> float:
-        """Find the primal objective, then the weights and the dual afresh from θ, so that rounding cannot build up."""
-        primal, rewards = self._penalty(), 0.0
+        """Find the model's primal objective, then w and the dual afresh from θ, so that rounding cannot build up."""
+        primal, rewards = self._penalty(map(as_rows, self.weights)), 0.0
         sums = [np.zeros_like(exact) for exact in self._exact]
         for batch, theta in zip(self._batches, self.thetas, strict=True):
             problem = self.model.pose(batch)._replace(search=None)
@@ -147,11 +154,11 @@ class EGLearner(Learner):
         self._exact = [total / self.l2 for total in sums]
         for weight, exact in zip(self.weights, self._exact, strict=True):
             as_rows(weight)[:] = exact
-        self.dual = self._penalty() - rewards
+        self.dual = self._penalty(self._exact) - rewards
         return primal
 
-    def _penalty(self) -> float:
-        return self.l2 / 2 * sum(float(np.vdot(exact, exact)) for exact in self._exact)
+    def _penalty(self, weights: Iterable[np.ndarray]) -> float:
+        return self.l2 / 2 * sum(float(np.square(each, dtype=np.float64).sum()) for each in weights)
 
     def _costs(self, problem: Problem) -> Parts:
         return hamming_costs(problem) if self.loss == "max-margin" else {}
