@@ -130,7 +130,7 @@ def main() -> None:
         for name in options.names or CONTENDERS:
             with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
                 results = [pool.submit(run, name, train, tokens).result() for _ in range(options.repeats)]
-            seconds, speed, memory = (statistics.median(result[field] for result in results) for field in (0, 1, 2))
+            seconds, speed, memory = map(statistics.median, zip(*(result[:3] for result in results), strict=True))
             print(
                 f"| {name} | {f1(gold, results[0].tags):.2f} | {seconds:.2f} | {speed:,.0f} | {memory:,.0f} |",
                 flush=True,

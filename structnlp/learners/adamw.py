@@ -21,7 +21,9 @@ def scheduled_adamw(
     is -1 and the rates stay level.
     """
     modules = [module for module in model.modules() if hasattr(module, "learning_rate")]
-    own_rates = {weight: module.learning_rate for module in modules for weight in module.parameters()}
+    own_rates: dict[Tensor, Any] = {
+        weight: module.learning_rate for module in modules for weight in module.parameters()
+    }
     groups: dict[Any, list[Tensor]] = {}
     for weight in weights:
         groups.setdefault(own_rates.get(weight, lr), []).append(weight)

@@ -1,3 +1,4 @@
+# mypy: disable-error-code="call-arg"
 """Compiles loops over arrays with numba, and keeps the machine code beside the charts' kernels."""
 
 from collections.abc import Callable

@@ -1,3 +1,4 @@
+# mypy: disable-error-code="call-arg"
 """Adds up a sparse gradient without sorting."""
 
 import numpy as np

@@ -58,15 +58,15 @@ def _find_slots(
     part: int,
     earlier: np.ndarray,
     slots: np.ndarray,
-) -> int:
+) -> np.uint64:
     head, dependent, third = np.uint64(rows[part, 0]), np.uint64(rows[part, 1]), np.uint64(rows[part, 2])
     geometry, count = np.uint64(_geometry(rows[part, 0], rows[part, 1], rows[part, 2])), np.uint64(plain)
     for template in range(count):
         ends = np.uint32(shares[0, head, template] + shares[1, dependent, template])
         slots[template] = np.uint32(ends + shares[2, third, template] + offsets[geometry, template]) & mask
     first = min(head, dependent)
-    for between in range(np.uint64(len(earlier))):
-        template = between + np.uint64(plain)
+    for template in range(np.uint64(plain), np.uint64(shares.shape[2])):
+        between = template - np.uint64(plain)
         ends = np.uint32(shares[0, head, template] + shares[1, dependent, template] + offsets[geometry, template])
         for row in range(first + np.uint64(1), max(head, dependent)):
             slots[count] = np.uint32(ends + shares[2, row, template]) & mask

@@ -1,3 +1,4 @@
+# mypy: disable-error-code="call-arg, var-annotated"
 """Numbers keys in the order in which they are first added."""
 
 import numpy as np

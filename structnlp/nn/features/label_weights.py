@@ -1,3 +1,4 @@
+# mypy: disable-error-code="call-arg, var-annotated"
 """A weight for pairs of a feature and a label, and the scores that they give to bags of features."""
 
 from collections.abc import Sequence

@@ -4,7 +4,8 @@ import threading
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain, count, islice, repeat
+from functools import partial
+from itertools import chain, count, islice
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -62,6 +63,10 @@ def runs(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 class _Spelt:
     """The numbers of each string's attributes. They are worked out when it is first seen, never for each token."""
 
+    _rows: dict[str, int]
+    _table: np.ndarray
+    _filled: int
+
     def __init__(self, values: Lexicon, names: Sequence[str]) -> None:
         self._values, self._names, self._lock = values, names, threading.Lock()
         self._forget()
@@ -83,13 +88,13 @@ class _Spelt:
             return self._table.take(rows, axis=0)
 
     def _forget(self) -> None:
-        self._rows: dict[str, int] = defaultdict(count().__next__)
+        self._rows = defaultdict(count().__next__)
         self._table, self._filled = np.empty((0, len(self._names)), np.int32), 0
 
 
 def _spell(words: Iterable[str], names: Sequence[str]) -> list[str]:
     # Composed and decomposed accents look alike, and files mix them.
-    composed = list(map(unicodedata.normalize, repeat("NFC"), words))
+    composed = list(map(partial(unicodedata.normalize, "NFC"), words))
     return list(chain.from_iterable(map(function, composed) for function in map(spelling, names) if function))
 
 

@@ -40,7 +40,9 @@ class Labeller(Trainable):
     def initialize(self, sentences: Sequence[Sentence], start: Self | None) -> None:
         tokens, heads, gold = self._annotation(sentences)
         places, is_known = _places(tokens, heads), gold >= 0
-        self.index.index(self.index.sightings(tokens, places.only(is_known), gold[is_known]), start and start.index)
+        self.index.index(
+            self.index.sightings(tokens, places.only(is_known), gold[is_known]), start.index if start else None
+        )
         if start:
             known = len(start.relations)
             self.allowed[:, :known], self.transitions.data[:known, :known] = start.allowed, start.transitions.data

@@ -111,8 +111,8 @@ class LinearParser(Parser, LinearModel):
         return labels | vocabularies, {**settings, **of_columns, **found}
 
     def initialize(self, sentences: Sequence[Sentence], start: Self | None) -> None:
-        self.columns.initialize(sentences, start and start.columns)
-        self.labeller.initialize(sentences, start and start.labeller)
+        self.columns.initialize(sentences, start.columns if start else None)
+        self.labeller.initialize(sentences, start.labeller if start else None)
         trained = dict(start.named_modules()) if start else {}
         for name, module in self.named_modules():
             if isinstance(module, HashedFeatures) and name in trained:
@@ -146,7 +146,7 @@ class LinearParser(Parser, LinearModel):
     def analyse(self, sentences: Sequence[Sentence]) -> Analysis:
         sentences = self.columns.filled(sentences)
         tokens = Tokens.join(*self.attributes(sentences), rooted=True)
-        trees = self._trees(tokens, self.pruner and self.pruner.candidates(tokens))
+        trees = self._trees(tokens, self.pruner.candidates(tokens) if self.pruner else None)
         tags = [list(each.columns.get(self.tag_column) or [MISSING] * len(each)) for each in sentences]
 
         def read(heads: Tensor, confidence: bool) -> list[Sentence]:

@@ -40,7 +40,7 @@ class FeatureChain(Tagger, LinearModel):
         return CRF(self.tags.items, codec.LEARNT_SCHEME if self.scheme else None)
 
     def initialize(self, sentences: Sequence[Sentence], start: Self | None) -> None:
-        self.features.initialize(sentences, self._gold_tags(sentences), start and start.features)
+        self.features.initialize(sentences, self._gold_tags(sentences), start.features if start else None)
         for name, old in start.crf.named_parameters() if start else ():
             self.crf.get_parameter(name).data[tuple(map(slice, old.shape))] = old.detach()
 
@@ -76,9 +76,9 @@ class FeatureChain(Tagger, LinearModel):
         return np.fromiter(chain.from_iterable(map(self.gold_tags, sentences)), np.int64)
 
     def _chain(self, bags: Bags, lengths: np.ndarray) -> LinearChain:
-        emissions, transitions, crf = self.features(bags, lengths), self.crf.transitions, self.crf
+        emissions, crf = self.features(bags, lengths), self.crf
+        transitions = torch.where(crf.allowed, crf.transitions, -torch.inf) if self.scheme else crf.transitions
         if self.scheme:
-            transitions = torch.where(crf.allowed, transitions, -torch.inf)
             scores = emissions.detach().numpy()  # a forbidden entry has no gradient, so autograd need not know
             scores[:, 0, ~crf.allowed_start.numpy()] = -np.inf
             scores[np.arange(len(lengths))[:, None], lengths[:, None] - 1, ~crf.allowed_end.numpy()] = -np.inf

@@ -72,7 +72,7 @@ class InputColumns(nn.Module):
 
     def initialize(self, sentences: Sequence[Sentence], start: Self | None) -> None:
         for tagger in self._each():
-            tagger.initialize(sentences, start and cast(ColumnTagger, start.taggers[tagger.column]))
+            tagger.initialize(sentences, cast(ColumnTagger, start.taggers[tagger.column]) if start else None)
 
     def stages(self) -> list[Stage]:
         return [Stage(f"{tagger.column}-tagger", tagger, _EPOCHS) for tagger in self._each()]
@@ -81,7 +81,7 @@ class InputColumns(nn.Module):
         """The sentences with every column, their own if they have it."""
         filled = list(sentences)
         for tagger in self._each():
-            gaps = {index: own for index, sentence in enumerate(filled) if (own := tagger.gaps(sentence))}
+            gaps = {index: words for index, sentence in enumerate(filled) if (words := tagger.gaps(sentence))}
             for index, answer in zip(gaps, tagger.annotate(filled[index] for index in gaps), strict=True):
                 cells, found = list(filled[index].columns.get(tagger.column) or answer.words), answer.tags or []
                 for word in gaps[index]:
@@ -89,8 +89,8 @@ class InputColumns(nn.Module):
                 filled[index] = replace(filled[index], columns={**filled[index].columns, tagger.column: cells})
         for name in self.names:
             for sentence in filled if name not in self.taggers else ():
-                cells = sentence.columns.get(name)
-                if cells is None or (_is_blank(cells) and name not in self._sometimes_blank):
+                own = sentence.columns.get(name)
+                if own is None or (_is_blank(own) and name not in self._sometimes_blank):
                     raise sentence.error(f"the model reads {name} beside each word, and the input lacks that column")
         return filled
 

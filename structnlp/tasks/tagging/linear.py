@@ -82,7 +82,7 @@ class LinearTagger(FeatureChain):
         }
 
     def initialize(self, sentences: Sequence[Sentence], start: Self | None) -> None:
-        self.columns.initialize(sentences, start and start.columns)
+        self.columns.initialize(sentences, start.columns if start else None)
         super().initialize(sentences, start)
 
     def stages(self) -> list[Stage]:

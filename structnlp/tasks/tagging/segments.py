@@ -80,7 +80,7 @@ class SegmentTagger(LinearTagger):
         tokens, (widths, labels) = Tokens.join(*self.attributes(sentences)), _segments(self._gold_tags(sentences)).T
         firsts, widths, labels = (each[widths > 0] for each in (tokens.rows, widths, labels))
         sightings = self.segments.sightings(tokens, Places.of([firsts, firsts + widths - 1], [widths]), labels)
-        self.segments.index(sightings, start and start.segments)
+        self.segments.index(sightings, start.segments if start else None)
 
     def prepare(self, sentences: Sequence[Sentence]) -> list[Example]:
         examples = super().prepare(sentences)

@@ -42,7 +42,7 @@ class TemplateFeatures(WordFeatures):
         self.index = IndexedFeatures(KeyMaker(parsed, WORDS, self.attributes.names), tags, common_count)
 
     def initialize(self, sentences: Sequence[Sentence], tags: np.ndarray, start: Self | None) -> None:
-        self.index.index(self.index.sightings(*self._words(sentences), tags), start and start.index)
+        self.index.index(self.index.sightings(*self._words(sentences), tags), start.index if start else None)
 
     def bags(self, sentences: Sequence[Sentence]) -> Bags:
         return self.index.bags(*self._words(sentences))
@@ -80,7 +80,7 @@ class FunctionFeatures(WordFeatures):
         named = self._call(sentences, lambda names: [numbers.setdefault(name, len(numbers)) for name in names])
         self._vocabularies[FUNCTION_FEATURES] = Vocabulary(numbers, UNKNOWN)
         sightings = self.index.sightings(self._NO_TOKENS, self._places(named), np.repeat(tags, named.sizes))
-        self.index.index(sightings, start and start.index)
+        self.index.index(sightings, start.index if start else None)
         self._first_call = list(map(id, sentences)), named  # the function is slow, and training asks for these next
 
     def bags(self, sentences: Sequence[Sentence]) -> Bags:
