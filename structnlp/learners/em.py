@@ -54,7 +54,8 @@ class EMLearner(Learner):
     def _start_epoch(self) -> None:
         with torch.no_grad():
             given = self._generative.log_parameters()
-        self._log_parameters = {name: values.detach().requires_grad_() for name, values in given.items()}
+        # Copies, since a model may have worked its tables out under inference mode, for the dev set.
+        self._log_parameters = {name: values.detach().clone().requires_grad_() for name, values in given.items()}
         zeros = {name: torch.zeros_like(values, dtype=torch.float64) for name, values in given.items()}
         self._counts = {name: self._counts.get(name, zero).to(self.device) for name, zero in zeros.items()}
 
@@ -69,6 +70,7 @@ class EMLearner(Learner):
             is_over = outcome[0]
             module.load_state_dict(outcome[1])
         cast(Optimizer, self.optimizers()).step()  # Lightning's stand-in, which counts the step
+        self.has_converged = is_over
         self.trainer.should_stop |= is_over
         self.measures = {"log_likelihood": self._log_likelihood}
         self._log_parameters, self._counts, self._log_likelihood = {}, {}, 0.0

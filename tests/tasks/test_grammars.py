@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from tiny_runs import metrics, tiny_run
+from tiny_runs import manifest, metrics, tiny_run
 
 import structnlp as sn
 from structnlp.data import locate_corpus, read_sentences
@@ -23,6 +23,7 @@ from structnlp.tasks.blueprint import Blueprint
 from structnlp.tasks.constituency import candidates
 from structnlp.tasks.constituency.annotation import annotate, unannotate
 from structnlp.tasks.constituency.conventions import Conventions
+from structnlp.tasks.constituency.latent import LatentParser
 from structnlp.tasks.constituency.lexicon import TagScores, forms_of
 from structnlp.tasks.constituency.rules import derive
 from structnlp.tasks.constituency.treebank_forest import after_unit, merge_costs, treebank_forest
@@ -294,6 +295,29 @@ def test_the_sample_is_learnt_and_drawn(command, name):
     assert json.loads(command("evaluate", STORED / name, gold, "--json").out)["f1"] > 90
     Path("text").write_text("The dog slept .\nHi\n")
     assert ">VP" in command("show", STORED / name, "text").out
+
+
+def test_neither_resuming_nor_scoring_each_iteration_changes_the_grammars(train, monkeypatch, caplog):
+    settings = [f"model.{key}={value}" for key, value in (BRIEF | {"grammars": 2}).items()]
+    run, maximize = (
+        ["constituency/latent", *settings, "trainer.max_epochs=99", "checkpoint_seconds=0"],
+        LatentParser.maximize,
+    )
+
+    def interrupted(model, counts):
+        if len(model.earlier_words) and model.iterations == 7:
+            raise KeyboardInterrupt
+        return maximize(model, counts)
+
+    assert train(*run, "output=whole", "trainer.limit_val_batches=1.0").status == 0
+    with monkeypatch.context() as patched:
+        patched.setattr(LatentParser, "maximize", interrupted)
+        assert train(*run, "output=resumed").status == 130
+    monkeypatch.setattr(LatentParser, "_set_aside", None)  # which only a fresh start would need
+    assert train(*run, "output=resumed").status == 0
+    assert manifest("resumed")["weights"] == manifest("whole")["weights"]
+    assert len([row["dev_f1"] for row in metrics("whole")]) == len(metrics("resumed")) == 21
+    assert "stopped short" not in caplog.text
 
 
 @pytest.mark.full

@@ -38,7 +38,9 @@ class Level(NamedTuple):
         return after_unit(self.words(words.chains[rows, places], tags) + words.tag_scores[rows, places, tags, None])
 
     def marginals(self, candidates: Candidates, words: Words) -> tuple[Tensor, Tensor]:
-        return candidates.forest.marginals(self.leaves(candidates, words), self.rules)
+        """Of the leaves, whatever their substate, and of the edges."""
+        leaves, edges = candidates.forest.marginals(self.leaves(candidates, words), self.rules)
+        return leaves.sum(1), edges
 
 
 class RefinedParses(SparsePCFG):
@@ -53,7 +55,7 @@ class RefinedParses(SparsePCFG):
         self._candidates, self._words, self._grammars = candidates, words, grammars
         leaves, edges = map(torch.stack, zip(*(level.marginals(candidates, words) for level in grammars), strict=True))
         self._edges, links = edges.mean(0), candidates.forest.links
-        tags = pad(leaves[:, 1:].sum(2).clamp(min=_LEAST).log().sum(0), (1, len(candidates.forest.roots)))
+        tags = pad(leaves[:, 1:].clamp(min=_LEAST).log().sum(0), (1, len(candidates.forest.roots)))
         # A leaf has one edge above it in any tree. Passing a span without a unary rule is no rule, and is free.
         is_rule = links[:, 3] != len(grammars[0].rules.pairs) - len(HELPERS) + COPY
         gains = edges.clamp(min=_LEAST).log().sum(0) * is_rule + tags[links[:, 1:3]].sum(1)
