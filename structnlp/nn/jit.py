@@ -1,13 +1,14 @@
 # mypy: disable-error-code="call-arg"
 """Compiles loops over arrays with numba, and keeps the machine code beside the charts' kernels."""
 
+import ctypes
 from collections.abc import Callable
 from typing import Any
 from unittest import mock
 
 import numba
 
-from structnlp.chart.backends import lanes
+from structnlp.chart.backends import lanes, threads
 from structnlp.chart.backends.cache import folder
 
 _STREAM_LEAD = lanes._PREFETCH_BYTES // 8
@@ -19,6 +20,26 @@ def compiled(function: Callable[..., Any]) -> Any:
     """The function runs without the GIL. numba compiles it anew only when its own file changes."""
     with mock.patch.object(numba.config, "CACHE_DIR", str(folder())):
         return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+
+
+def in_pieces(task: Callable[[slice], None], count: int, piece: int) -> None:
+    """Call ``task`` on slices that cover ``range(count)``, on torch's threads if there are several of both."""
+    pieces, errors = iter([slice(first, first + piece) for first in range(0, count, piece)]), []
+
+    def work(_: int = 0) -> None:
+        try:
+            for own in pieces:
+                task(own)
+        except BaseException as error:  # it cannot pass through the threads' C code
+            errors.append(error)
+
+    if (workers := min(threads.available(), -(-count // piece))) > 1:
+        callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(work)
+        threads.run(ctypes.cast(callback, ctypes.c_void_p).value or 0, 0, workers)
+    else:
+        work()
+    if errors:
+        raise errors[0]
 
 
 @numba.extending.register_jitable

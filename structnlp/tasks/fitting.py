@@ -58,7 +58,7 @@ class Fitting:
                 trainer.fit(learner, batches, dev_batches, ckpt_path=resumed, weights_only=True)
             learner.settle()
             if learner.converges and not learner.has_converged and self.team.leads:
-                _log.warning("Training stopped short of learner.tolerance; trainer.max_epochs allows more passes")
+                _log.warning("Training stopped before it converged; trainer.max_epochs allows more passes")
             if dev and history.is_behind(trainer):
                 trainer.validate(learner, dev_batches, verbose=False)
         for tensor, best in zip(learner.learnt_state(), history.best_weights, strict=False):

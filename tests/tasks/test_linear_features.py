@@ -13,6 +13,7 @@ from structnlp.errors import InputError
 from structnlp.nn.features import hashed
 from structnlp.nn.features.templates import Kind, expand, multiplier
 from structnlp.nn.features.tokens import Tokens
+from structnlp.nn.jit import in_pieces
 from structnlp.schemes import Span, tags_from_spans
 from structnlp.tasks.dependency import parts
 
@@ -179,3 +180,26 @@ def test_composed_and_decomposed_accents_are_one_word():
     model = randomise(build(TAGGER, [Sentence(["caf\u00e9", "x"], ["A", "B"])], templates=["word", "suffix1"]))
     emissions = model.distribution([Sentence(["caf\u00e9"]), Sentence(["cafe\u0301"])]).scores["emissions"]
     assert torch.equal(emissions[0], emissions[1]) and emissions.any()
+
+
+@pytest.mark.parametrize("experiment", [TAGGER, SEGMENTER, PARSER])
+def test_threads_and_pieces_do_not_change_the_scores(experiment):
+    sentences, before = sample_sentences(experiment, 240) * 2, torch.get_num_threads()
+    model = randomise(build(experiment, sentences))
+    try:
+        torch.set_num_threads(3)
+        together = next(iter(model.analyse(sentences).distribution.scores.values()))
+    finally:
+        torch.set_num_threads(before)
+    for row in (0, 200, 479):
+        (alone,) = next(iter(model.analyse([sentences[row]]).distribution.scores.values()))
+        is_part = alone != 0 if experiment != SEGMENTER else torch.arange(alone.shape[1])[:, None].expand_as(alone) == 0
+        assert torch.equal(together[row][tuple(map(slice, alone.shape))][is_part], alone[is_part])
+
+
+def test_an_error_on_a_thread_reaches_the_caller():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    with pytest.raises(ZeroDivisionError):
+        in_pieces(lambda some: 1 / (some.start - 4), 10, 2)
+    torch.set_num_threads(before)

@@ -255,7 +255,7 @@ def test_choices_on_the_command_line_replace_a_files_settings(command, caplog):
     Path("run.yaml").write_text(command("config", TAGGER, "data=sample-chunks").out)
     assert command("train", "run.yaml", "learner=lbfgs", "templates=conll2000", "output=model").status == 0
     assert len(sn.load("model").features.index.maker.templates) == 7  # the sample has no second column
-    assert "stopped short of learner.tolerance" in caplog.text
+    assert "stopped before it converged" in caplog.text
 
 
 def test_the_feature_function_in_the_docs():

@@ -20,6 +20,7 @@ from structnlp.nn.features.key_table import distinct
 from structnlp.nn.features.keys import KeyMaker, Places
 from structnlp.nn.features.templates import BETWEEN, Kind, Template
 from structnlp.nn.features.tokens import NOWHERE, Tokens
+from structnlp.nn.jit import in_pieces
 
 ARCS = Kind(("head", "dependent", BETWEEN), ("direction", "distance"))
 SIBLINGS = Kind(("head", "dependent", "sibling"), ("direction", "distance", "sibling_distance"))
@@ -34,6 +35,7 @@ MEASURES = {
 }
 # A part's geometry is the number of its row here.
 _GEOMETRIES = dict(zip(MEASURES, np.array(list(product(*map(range, map(len, MEASURES.values()))))).T, strict=True))
+_PARTS_AT_ONCE = 10_000  # on one thread
 _NAMED = 1_000  # features whose names are kept
 _NEGLIGIBLE = 64  # times the type's precision: a part that unlikely is left out of a gradient
 
@@ -111,7 +113,9 @@ class _Scores(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, table: HashedFeatures, layout: Any, shape: Sequence[int], weights: Tensor) -> Tensor:
         ctx.table, ctx.layout, scores = table, layout, weights.new_zeros(shape)
-        kernels.score(*layout, weights.detach().numpy(), scores.view(-1).numpy())
+        *hashing, rows, places = layout
+        tables = weights.detach().numpy(), scores.view(-1).numpy()
+        in_pieces(lambda some: kernels.score(*hashing, rows[some], places[some], *tables), len(rows), _PARTS_AT_ONCE)
         return scores
 
     @staticmethod

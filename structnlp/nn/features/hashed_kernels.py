@@ -35,12 +35,13 @@ def find_geometries(rows: np.ndarray) -> np.ndarray:
 @compiled
 def _room(shares: np.ndarray, plain: int, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Room for a part's slots, and for each between template and word the last earlier word that is like it."""
-    widest, betweens = 0, shares.shape[2] - plain
+    widest, low, high, betweens = 0, shares.shape[1], 0, shares.shape[2] - plain
     for part in range(len(rows)):
         widest = max(widest, abs(rows[part, 0] - rows[part, 1]))
+        low, high = min(low, rows[part, 0], rows[part, 1]), max(high, rows[part, 0], rows[part, 1])
     earlier = np.zeros((betweens, shares.shape[1]), np.int32)
     for between in range(betweens):
-        for row in range(shares.shape[1]):
+        for row in range(low, high):
             for other in range(row - 1, max(row - widest, 0), -1):
                 if shares[2, other, plain + between] == shares[2, row, plain + between]:
                     earlier[between, row] = other

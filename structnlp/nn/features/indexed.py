@@ -9,12 +9,12 @@ from torch import Tensor, nn
 
 from structnlp.nn.features.key_table import KeyTable, distinct
 from structnlp.nn.features.keys import KeyMaker, Places
-from structnlp.nn.features.label_weights import Bags, LabelWeights, take_stored_sizes
+from structnlp.nn.features.label_weights import PARTS_AT_ONCE, Bags, LabelWeights, take_stored_sizes
 from structnlp.nn.features.templates import multiplier
 from structnlp.nn.features.tokens import Tokens
+from structnlp.nn.jit import in_pieces
 
 _LABEL_MULTIPLIER = np.uint64(multiplier("label"))
-_PARTS_AT_ONCE = 20_000  # their keys are twice the size of their numbers, and are not kept
 
 
 class Sightings(NamedTuple):
@@ -75,13 +75,12 @@ class IndexedFeatures(nn.Module):
     def bags(self, tokens: Tokens, places: Places) -> Bags:
         parts, templates = len(places.anchors), len(self.maker.templates)
         features = np.empty((parts, templates), np.int32)
-        for first in range(0, parts, _PARTS_AT_ONCE):
-            some: Any = slice(first, first + _PARTS_AT_ONCE)
-            features[some] = self.numbers(self.maker.keys(tokens, places.only(some)))
-        return Bags(features.ravel(), np.full(parts, templates))
 
-    def numbers(self, keys: np.ndarray) -> np.ndarray:
-        return self._table.find(keys)
+        def fill(some: slice) -> None:
+            features[some] = self._table.find(self.maker.keys(tokens, places.only(some)))
+
+        in_pieces(fill, parts, PARTS_AT_ONCE)
+        return Bags(features.ravel(), np.full(parts, templates))
 
     def strongest(self, count: int) -> list[tuple[Sequence[int], int, float]]:
         """The description, label and value of the weights that are furthest from 0."""

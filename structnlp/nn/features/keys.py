@@ -21,7 +21,7 @@ class Places(NamedTuple):
         rows = np.stack(anchors, axis=1)
         return cls(rows, np.stack(measures, axis=1) if measures else np.empty((len(rows), 0), np.int64))
 
-    def only(self, chosen: np.ndarray) -> "Places":
+    def only(self, chosen: np.ndarray | slice) -> "Places":
         return Places(self.anchors[chosen], self.measures[chosen])
 
 

@@ -10,9 +10,10 @@ from torch import Tensor, nn
 
 from structnlp.chart.backends.lanes import WIDTH, count_from, load, pointer, spread, store
 from structnlp.nn.features.gradients import Scratch, large_zeros
-from structnlp.nn.jit import compiled
+from structnlp.nn.jit import compiled, in_pieces
 
 NO_VALUES = np.empty(0, np.float32)
+PARTS_AT_ONCE = 2_500  # on one thread; fewer would not repay handing them over
 
 
 class Bags(NamedTuple):
@@ -97,7 +98,14 @@ class _Scores(torch.autograd.Function):
     def forward(ctx: Any, table: LabelWeights, bags: Bags, places: np.ndarray, shape: Any, *weights: Tensor) -> Tensor:
         ctx.table, ctx.layout = table, (*bags, places, table.rare_starts.numpy(), table.rare_labels.numpy())
         scores = weights[0].new_zeros((*shape, table.labels))
-        _score(*ctx.layout, *(each.detach().numpy() for each in weights), scores.view(-1, table.labels).numpy())
+        tables = (*ctx.layout[-2:], *(each.detach().numpy() for each in weights), scores.view(-1, table.labels).numpy())
+        ends = np.cumsum(bags.sizes)
+
+        def score(some: slice) -> None:
+            own = slice(ends[some.start] - bags.sizes[some.start], ends[some][-1])
+            _score(bags.features[own], bags.sizes[some], bags.values[own], places[some], *tables)
+
+        in_pieces(score, len(places), PARTS_AT_ONCE)
         return scores
 
     @staticmethod
