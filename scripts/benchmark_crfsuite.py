@@ -3,8 +3,8 @@
     python scripts/benchmark_crfsuite.py [--repeats 3] [--held-out] [NAME ...]
 
 Each contender runs in a process of its own. Training is timed from the file to a model on disk, imports aside, and
-tagging from lists of (word, tag) pairs to lists of chunk tags. Our numbers of epochs are the fewest at which F1 on
-held-out training sentences passes CRFsuite's; --held-out prints those scores in place of the test file's.
+tagging from lists of (word, tag) pairs to lists of chunk tags. Our settings are the quickest found whose F1 on held-out
+training sentences passes CRFsuite's; --held-out prints those scores in place of the test file's.
 """
 
 import argparse
@@ -87,10 +87,10 @@ def ours(overrides: str, train: Path, folder: Path) -> tuple[float, Tagging]:
 
 CONTENDERS = {
     "crfsuite-lbfgs": partial(crfsuite, "lbfgs", {"c2": 1}),
-    "crf": partial(ours, "learner=crf trainer.max_epochs=2"),
-    "lbfgs": partial(ours, "learner=lbfgs"),
+    "crf": partial(ours, "learner=crf trainer.max_epochs=3"),
+    "lbfgs": partial(ours, "learner=lbfgs learner.l2=2"),
     "crfsuite-perceptron": partial(crfsuite, "ap", {"max_iterations": 10}),
-    "perceptron": partial(ours, "learner=perceptron trainer.max_epochs=4"),
+    "perceptron": partial(ours, "learner=perceptron learner.dropout=0.25 data.batch_words=1400 trainer.max_epochs=4"),
 }
 
 

@@ -35,7 +35,8 @@ def in_pieces(task: Callable[[slice], None], count: int, piece: int) -> None:
 
     if (workers := min(threads.available(), -(-count // piece))) > 1:
         callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(work)
-        threads.run(ctypes.cast(callback, ctypes.c_void_p).value or 0, 0, workers)
+        # Not ctypes.cast, whose reference cycle would keep the task's arrays until the next garbage collection.
+        threads.run(ctypes.c_void_p.from_address(ctypes.addressof(callback)).value or 0, 0, workers)
     else:
         work()
     if errors:

@@ -1,6 +1,7 @@
 """The compiled features against plain loops over words and arcs."""
 
 import itertools
+import weakref
 from collections import Counter
 
 import numpy as np
@@ -197,9 +198,16 @@ def test_threads_and_pieces_do_not_change_the_scores(experiment):
         assert torch.equal(together[row][tuple(map(slice, alone.shape))][is_part], alone[is_part])
 
 
-def test_an_error_on_a_thread_reaches_the_caller():
-    before = torch.get_num_threads()
+def test_threads_pass_on_errors_and_keep_nothing_alive():
+    before, numbers = torch.get_num_threads(), np.zeros(10)
+    reference = weakref.ref(numbers)
     torch.set_num_threads(2)
-    with pytest.raises(ZeroDivisionError):
-        in_pieces(lambda some: 1 / (some.start - 4), 10, 2)
-    torch.set_num_threads(before)
+    try:
+        with pytest.raises(ZeroDivisionError):
+            in_pieces(lambda some: 1 / (some.start - 4), 10, 2)
+        in_pieces(lambda some, own=numbers: own[some].fill(1), 10, 3)
+    finally:
+        torch.set_num_threads(before)
+    assert numbers.all()
+    del numbers
+    assert reference() is None

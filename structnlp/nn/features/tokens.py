@@ -2,6 +2,7 @@
 
 import threading
 import unicodedata
+from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
@@ -74,11 +75,11 @@ class _Spelt:
     def __reduce__(self) -> tuple[Any, ...]:
         return _Spelt, (self._values, self._names)
 
-    def table(self, strings: Iterable[str], size: int) -> np.ndarray:
+    def table(self, strings: Iterable[str]) -> np.ndarray:
         with self._lock:
             if len(self._rows) > _MOST_REMEMBERED:
                 self._forget()
-            rows = np.fromiter(map(self._rows.__getitem__, strings), np.intp, size)
+            rows = np.frombuffer(array("q", list(map(self._rows.__getitem__, strings))), np.int64)  # beats fromiter
             if new := list(islice(reversed(self._rows), len(self._rows) - self._filled))[::-1]:
                 if len(self._rows) > len(self._table):
                     self._table = np.resize(self._table, (2 * len(self._rows), len(self._names)))
@@ -109,9 +110,8 @@ class Attributes:
     def __call__(self, sentences: Sequence[Text]) -> tuple[np.ndarray, np.ndarray]:
         """The arguments of `Tokens.join`."""
         lengths = np.array([len(sentence.words) for sentence in sentences])
-        size = int(lengths.sum())
-        tables = [self._words.table(_words(sentences), size)]
-        tables += [self._cells.table(_cells(sentences, name), size) for name in self.columns]
+        tables = [self._words.table(_words(sentences))]
+        tables += [self._cells.table(_cells(sentences, name)) for name in self.columns]
         return np.concatenate(tables, axis=1), lengths
 
 
