@@ -1,3 +1,4 @@
+import hashlib
 import json
 import shutil
 import sys
@@ -101,13 +102,21 @@ def test_bad_settings_are_refused(tune, monkeypatch):
     assert "pip install 'transformers>=5'" in tune().refusal()
 
 
+def edit_stored_config(**changes):
+    """As someone would who also puts the file's new hash in its name."""
+    (config,), manifest = Path("model").glob("setting-config-*.json"), Path("model/model.json")
+    edit_json(config, **changes)
+    name = f"setting-config-{hashlib.sha256(config.read_bytes()).hexdigest()[:12]}.json"
+    config.rename(config.with_name(name))
+    manifest.write_text(manifest.read_text().replace(config.name, name))
+
+
 def test_a_stored_config_chooses_no_code(tune):
     assert tune("output=model").status == 0
     expected = sn.load("model").predict(SENTENCES)
     Path("model/own.py").write_text("open('ran', 'w')")
-    (config,) = Path("model").glob("setting-config-*.json")
-    edit_json(config, auto_map={"AutoModel": "own.Model"}, _name_or_path="model", attn_implementation="no such")
+    edit_stored_config(auto_map={"AutoModel": "own.Model"}, _name_or_path="model", attn_implementation="no such")
     assert sn.load("model").predict(SENTENCES) == expected and not Path("ran").exists()
-    edit_json(config, model_type="timm_backbone")
+    edit_stored_config(model_type="timm_backbone")
     with pytest.raises(InputError, match="its type is 'timm_backbone'"):
         sn.load("model")
