@@ -82,9 +82,9 @@ class Forest(NamedTuple):
         """The sum of the sentences' log Z, in float64."""
         return self.inference(leaves, rules, edges).log_partition(torch.float64)[0]
 
-    def marginals(self, leaves: Tensor, rules: LatentRules) -> tuple[Tensor, Tensor]:
+    def marginals(self, leaves: Tensor, rules: LatentRules, edges: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The probability of each leaf in each substate, and that of each edge."""
-        of_leaves, of_edges = self.inference(leaves, rules).marginals(("leaves", "edges"))
+        of_leaves, of_edges = self.inference(leaves, rules, edges).marginals(("leaves", "edges"))
         return of_leaves[0], of_edges[0, 0, :-1]
 
     def best(self, leaves: Tensor, edges: Tensor, k: int | None = None) -> Tensor:

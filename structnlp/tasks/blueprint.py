@@ -21,6 +21,7 @@ MODELS = {
     "dependency/linear": "dependency.linear:LinearParser",
     "constituency/neural": "constituency.neural:NeuralConstituencyParser",
     "constituency/pcfg": "constituency.pcfg:TreebankParser",
+    "constituency/lexicalized": "constituency.lexicalized:LexicalizedParser",
     "constituency/latent": "constituency.latent:LatentParser",
 }
 _OWN_CLASS, _OWN_FEATURES = "_target_", "feature_function"

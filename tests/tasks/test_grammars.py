@@ -13,13 +13,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from tiny_grammars import trained, trees_of
 from tiny_runs import manifest, metrics, tiny_run
 
 import structnlp as sn
 from structnlp.data import locate_corpus, read_sentences
 from structnlp.schemes import Span
 from structnlp.structures.latent_forest import NO_TREE, Forest, LatentRules
-from structnlp.tasks.blueprint import Blueprint
 from structnlp.tasks.constituency import candidates
 from structnlp.tasks.constituency.annotation import annotate, unannotate
 from structnlp.tasks.constituency.conventions import Conventions
@@ -27,7 +27,6 @@ from structnlp.tasks.constituency.latent import LatentParser
 from structnlp.tasks.constituency.lexicon import TagScores, forms_of
 from structnlp.tasks.constituency.rules import derive
 from structnlp.tasks.constituency.treebank_forest import after_unit, merge_costs, treebank_forest
-from structnlp.tasks.experiments.catalogue import default_settings
 
 STORED = Path(__file__).with_name("stored") / "constituency"
 TOY = """
@@ -39,25 +38,6 @@ TOY = """
 """
 BRIEF = {"grammars": 1, "cycles": 2, "split_iterations": 4, "merge_iterations": 1}
 UNSMOOTHED = {"rule_smoothing": 0, "word_smoothing": 0}
-
-
-def trees_of(text, folder):
-    (folder / "trees").write_text(text)
-    return list(read_sentences(folder / "trees", gold="brackets"))
-
-
-def trained(name, sentences, **settings):
-    """The model, its examples, and each iteration's log-likelihood."""
-    torch.manual_seed(0)
-    experiment = f"constituency/{name}"
-    model = Blueprint.survey(experiment, default_settings(experiment)["model"] | settings, sentences, None).build()
-    examples, likelihoods, is_over = model.prepare(sentences), [], False
-    while not is_over:
-        tables = {name: table.detach().requires_grad_() for name, table in model.log_parameters().items()}
-        total = model.log_likelihood(examples, tables).sum()
-        likelihoods.append(total.item())
-        is_over = model.maximize(dict(zip(tables, torch.autograd.grad(total, list(tables.values())), strict=True)))
-    return model, examples, likelihoods
 
 
 @pytest.fixture(scope="module")
@@ -255,7 +235,7 @@ def test_unpruned_max_rule_parsing_equals_enumeration(toy, grammars, cycles):
         assert answer["confidence"] == pytest.approx([marginals[tag].mean() for tag in tags], abs=1e-4)
 
 
-@pytest.mark.parametrize("name", ["pcfg", "latent"])
+@pytest.mark.parametrize("name", ["pcfg", "lexicalized", "latent"])
 def test_every_sentence_gets_a_tree(name, tmp_path):
     sentences = [["Hi"], [".", ",", "."], ["qq", "zz", "xx"], ["(", "f(x)", ":-)", "a b"], ["the", "dog"] * 200]
     *answers, empty = json.loads(json.dumps(sn.load(STORED / name).predict([*sentences, []], confidence=True)))
@@ -276,7 +256,7 @@ def test_pruning_is_loosened_and_then_left_to_the_x_bar_grammar(toy, monkeypatch
     assert coarse["tree"] == expected[0]["tree"] and coarse != expected[0] and model.flat_trees == 0
 
 
-@pytest.mark.parametrize("name", ["pcfg", "latent"])
+@pytest.mark.parametrize("name", ["pcfg", "lexicalized", "latent"])
 def test_flat_trees_are_counted_and_reported(name, tmp_path, caplog):
     model = trained(name, trees_of("(NP (N rain))", tmp_path), **BRIEF if name == "latent" else {})[0]
     parsed, flat, _ = model.predict([["snow"], ["rain", "snow"], []])
@@ -289,7 +269,7 @@ def test_a_sentence_beyond_the_annotated_grammar_gets_the_x_bar_grammars_parse(t
     assert len(model.predict([["a"] * 7])[0]["phrases"]) == 1 and model.flat_trees == 0
 
 
-@pytest.mark.parametrize("name", ["pcfg", "latent"])
+@pytest.mark.parametrize("name", ["pcfg", "lexicalized", "latent"])
 def test_the_sample_is_learnt_and_drawn(command, name):
     gold = locate_corpus("sample-brackets").test
     assert json.loads(command("evaluate", STORED / name, gold, "--json").out)["f1"] > 90

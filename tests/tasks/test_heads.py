@@ -60,7 +60,7 @@ def test_faulty_rules_are_refused(text, cause):
         HeadRules(text.splitlines(), (), "rules")
 
 
-@pytest.mark.parametrize("name", ["neural", "pcfg", "latent"])
+@pytest.mark.parametrize("name", ["neural", "pcfg", "lexicalized", "latent"])
 def test_any_parser_writes_its_trees_as_conllu(command, name):
     folder, source = STORED / "constituency" / name, locate_corpus("sample-brackets").test
     assert command("predict", folder, source, "--dependencies", "-o", "out.conllu").status == 0

@@ -1,8 +1,9 @@
 """Coarse-to-fine parsing with max-rule decoding (Petrov and Klein 2007)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -25,12 +26,30 @@ class Words(NamedTuple):
     chains: Tensor  # [B, N, links], as `Lexicon.chains`
 
 
+class Refinement(Protocol):
+    """A finer model of the trees in a forest."""
+
+    @property
+    def copy_rule(self) -> int:
+        """The rule of an edge that passes a span without a unary rule."""
+
+    def marginals(self, candidates: Candidates, words: Words) -> tuple[Tensor, Tensor]:
+        """Of the leaves and of the edges."""
+
+    def total(self, candidates: Candidates, words: Words) -> Callable[[Tensor], Tensor]:
+        """`Forest.log_partition` under further scores for the edges, which are all in one sentence."""
+
+
 class Level(NamedTuple):
     """A grammar with substates."""
 
     rules: LatentRules
     words: SubstateScores
     phrases: int  # the symbols before the tags
+
+    @property
+    def copy_rule(self) -> int:
+        return len(self.rules.pairs) - len(HELPERS) + COPY
 
     def leaves(self, candidates: Candidates, words: Words) -> Tensor:
         rows, places, _, symbols = candidates.items[1 : candidates.leaves].unbind(1)
@@ -42,6 +61,9 @@ class Level(NamedTuple):
         leaves, edges = candidates.forest.marginals(self.leaves(candidates, words), self.rules)
         return leaves.sum(1), edges
 
+    def total(self, candidates: Candidates, words: Words) -> Callable[[Tensor], Tensor]:
+        return partial(candidates.forest.log_partition, self.leaves(candidates, words), self.rules)
+
 
 class RefinedParses(SparsePCFG):
     """The X-bar grammar's parses, with the queries that answers and pictures need taken over by finer ``grammars``.
@@ -50,14 +72,16 @@ class RefinedParses(SparsePCFG):
     are summed over substates, and averaged over the grammars.
     """
 
-    def __init__(self, coarse: SparsePCFG, candidates: Candidates, words: Words, grammars: Sequence[Level]) -> None:
+    def __init__(
+        self, coarse: SparsePCFG, candidates: Candidates, words: Words, grammars: Sequence[Refinement]
+    ) -> None:
         vars(self).update(vars(coarse))
         self._candidates, self._words, self._grammars = candidates, words, grammars
         leaves, edges = map(torch.stack, zip(*(level.marginals(candidates, words) for level in grammars), strict=True))
         self._edges, links = edges.mean(0), candidates.forest.links
         tags = pad(leaves[:, 1:].clamp(min=_LEAST).log().sum(0), (1, len(candidates.forest.roots)))
         # A leaf has one edge above it in any tree. Passing a span without a unary rule is no rule, and is free.
-        is_rule = links[:, 3] != len(grammars[0].rules.pairs) - len(HELPERS) + COPY
+        is_rule = links[:, 3] != grammars[0].copy_rule
         gains = edges.clamp(min=_LEAST).log().sum(0) * is_rule + tags[links[:, 1:3]].sum(1)
         self._gains = torch.where(self._edges > 0, gains / len(grammars), -torch.inf)
 
@@ -107,12 +131,12 @@ class RefinedParses(SparsePCFG):
         found = torch.zeros(structures.shape[:2], dtype=torch.float64)
         for row, level in product(range(self.batch_shape[0]), self._grammars):
             own = self._candidates.only(self._edges_of(row))
-            leaves, (edges, (*places, symbols)) = level.leaves(own, self._words), self._parts(own)
-            log_z = own.forest.log_partition(leaves, level.rules)
+            total, (edges, (*places, symbols)) = level.total(own, self._words), self._parts(own)
+            log_z = total(torch.zeros(len(own.forest.links)))
             if log_z < NO_TREE * (own.forest.sentences - 0.5):  # this sentence has no tree either
                 continue
             for rank in (structures[:, row, 0, 0, 0] >= 0).nonzero()[:, 0]:
                 differing = edges[structures[rank][tuple(places)] != symbols]
                 allowed = torch.zeros(len(own.forest.links)).index_fill_(0, differing, -torch.inf)
-                found[rank, row] += (own.forest.log_partition(leaves, level.rules, allowed) - log_z).exp()
+                found[rank, row] += (total(allowed) - log_z).exp()
         return (found / len(self._grammars)).clamp(max=1).log().float().view(value.shape[:-3])

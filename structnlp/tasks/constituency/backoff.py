@@ -1,0 +1,62 @@
+"""Conditional distributions that interpolate relative frequencies over ever richer contexts."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+Columns = Mapping[str, np.ndarray]  # some events, as a whole number for each of their fields
+
+_FLOOR = 1e-3  # the smoothing of the poorest context, towards the uniform distribution
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+
+
+class BackOff:
+    """P(``outcome`` | context), where each of the ``contexts`` adds its fields to those before it.
+
+    A context seen c times with u distinct outcomes gives its own frequencies the weight c / (c + ``smoothing`` u), and
+    the rest to the poorer contexts. There are ``size`` possible outcomes.
+    """
+
+    def __init__(
+        self, outcome: str, contexts: Sequence[str], size: int, events: Columns, counts: np.ndarray, smoothing: float
+    ) -> None:
+        self._outcome, self._contexts, self._size = outcome, contexts, size
+        self._levels: list[tuple[_Table, _Table]] = []
+        for keys in self._context_keys(events):
+            seen, context = np.unique(keys, return_inverse=True)
+            pairs, first, pair = np.unique(_hashed(keys, events, outcome), return_index=True, return_inverse=True)
+            spare = np.bincount(context[first]) * (smoothing if self._levels else _FLOOR)
+            totals = np.bincount(context, counts) + spare
+            shares = np.bincount(pair, counts) / totals[context[first]]
+            self._levels.append((_Table(seen, spare / totals, missing=1), _Table(pairs, shares, missing=0)))
+
+    def _context_keys(self, events: Columns) -> Iterator[np.ndarray]:
+        keys = np.zeros(1, np.uint64)
+        for fields in self._contexts:
+            yield (keys := _hashed(keys, events, fields))
+
+    def estimates(self, events: Columns) -> list[np.ndarray]:
+        """The probability of each event's outcome given the poorest context, given the next, and so on."""
+        found = [np.array(1 / self._size)]
+        for keys, (spare, shares) in zip(self._context_keys(events), self._levels, strict=True):
+            found.append(shares[_hashed(keys, events, self._outcome)] + spare[keys] * found[-1])
+        return found[1:]
+
+    def __call__(self, events: Columns) -> np.ndarray:
+        return self.estimates(events)[-1]
+
+
+class _Table:
+    def __init__(self, sorted_keys: np.ndarray, values: np.ndarray, missing: float) -> None:
+        self._keys, self._values, self._missing = sorted_keys, values, missing
+
+    def __getitem__(self, keys: np.ndarray) -> np.ndarray:
+        rows = self._keys[:-1].searchsorted(keys)
+        return np.where(self._keys[rows] == keys, self._values[rows], self._missing)
+
+
+def _hashed(keys: np.ndarray, events: Columns, fields: str) -> np.ndarray:
+    """The fields' ranges multiply to more than 64 bits, so keys wrap around."""
+    for field in fields.split():
+        keys = keys * _MULTIPLIER + events[field].astype(np.uint64)
+    return keys

@@ -1,0 +1,89 @@
+"""Collins's (1999) head-driven models 1 and 2, pruned by a plain grammar."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from structnlp.data import Sentence, Tree, Vocabulary
+from structnlp.tasks.constituency.candidates import Joiner
+from structnlp.tasks.constituency.conventions import Conventions
+from structnlp.tasks.constituency.grammar_parser import Attempt, by_grammar
+from structnlp.tasks.constituency.head_chart import HeadChart, word_numbers
+from structnlp.tasks.constituency.head_events import Event, complements_of, events_of
+from structnlp.tasks.constituency.head_model import HeadModel
+from structnlp.tasks.constituency.head_symbols import Labels, marked, outward
+from structnlp.tasks.constituency.lexicon import forms_of
+from structnlp.tasks.constituency.pcfg import TreebankParser
+from structnlp.tasks.constituency.refined import RefinedParses, Words
+from structnlp.tasks.constituency.rules import Grammar, Rules
+
+_RETRIES = (1, 4, 0.1, 0.01)  # times the threshold: tighter in case the chart was too large, and then looser
+
+
+class LexicalizedParser(TreebankParser):
+    """The inherited grammar is the plain one. ``events`` has a row for each `Event` seen, with its count at the end."""
+
+    def __init__(
+        self,
+        vocabularies: Mapping[str, Vocabulary],
+        *,
+        complements: bool,
+        smoothing: float,
+        min_count: int,
+        threshold: float,
+        **conventions: Any,
+    ) -> None:
+        super().__init__(vocabularies, vertical=1, horizontal=0, **conventions)
+        if not 0 < smoothing < torch.inf:
+            raise ValueError(f"model.smoothing is {smoothing}; expected a number above 0")
+        if min_count < 1:
+            raise ValueError(f"model.min_count is {min_count}; expected at least 1")
+        if not 0 <= threshold <= 1:
+            raise ValueError(f"model.threshold is {threshold}; expected a number from 0 to 1")
+        self.complements, self.smoothing, self.min_count, self.threshold = complements, smoothing, min_count, threshold
+        self.labels = Labels(self.rules, self.conventions.punctuation)
+        self._tag_symbols = dict(zip(self.rules.tags, self.rules.symbols[self.rules.phrases :], strict=True))
+        self.events = nn.Parameter(torch.zeros(0, len(Event._fields) + 1, dtype=torch.int32), requires_grad=False)
+
+    @classmethod
+    def annotated(cls, tree: Tree, tags: Sequence[str], conventions: Conventions, settings: Mapping[str, Any]) -> Tree:
+        return outward(marked(tree, tags, conventions.head_rules), tags, conventions.head_rules)
+
+    def initialize(self, sentences: Sequence[Sentence], start: Self | None) -> None:
+        super().initialize(sentences, start)
+        counts = Counter(event for sentence in sentences for event in self.events_in(sentence))
+        self.set_weights(events=torch.tensor([(*event, count) for event, count in counts.items()]))
+
+    def events_in(self, sentence: Sentence) -> Iterator[Event]:
+        tags, find_head = sentence.tags or [], self.conventions.head_rules
+        tree = marked(self.conventions.learnt_tree(sentence), tags, find_head)
+        words = word_numbers(self.lexicon.chains(forms_of(sentence.words))).tolist()
+        is_complement = complements_of(sentence.tree) if self.complements and sentence.tree else None
+        return events_of(tree, [self._tag_symbols[tag] for tag in tags], words, self.labels, find_head, is_complement)
+
+    @property
+    def chart(self) -> HeadChart:
+        def make() -> HeadChart:
+            model = HeadModel(self.events.numpy(), len(self.labels), self.smoothing, self.min_count)
+            return HeadChart(self.rules, self.labels, self.conventions.head_rules, model)
+
+        return self.estimate("chart", make)
+
+    def attempts(self, longest: int) -> Iterator[Attempt]:
+        plain = self.estimate("grammar", lambda: Grammar(self.rules, self.rule_counts[:, 0]))
+        join = self.estimate("joiner", lambda: Joiner(self.rules))
+        marginals: dict[int, Tensor] = {}  # a retry has as many sentences only if it has the same ones
+
+        def pruned(threshold: float, tags: Tensor, lengths: list[int], chains: Tensor) -> tuple[RefinedParses, Rules]:
+            coarse = plain.parses(tags, lengths)
+            if len(lengths) not in marginals:
+                marginals[len(lengths)] = coarse.part_marginals["spans"]
+            candidates = join(marginals[len(lengths)] > threshold, coarse.lengths)
+            return RefinedParses(coarse, candidates, Words(tags, chains), [self.chart]), self.rules
+
+        yield from (partial(pruned, self.threshold * factor) for factor in _RETRIES)
+        yield by_grammar(plain)
