@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from functools import cache
+from functools import cache, partial
 from itertools import product
 
 import numpy as np
@@ -12,6 +12,7 @@ from tiny_grammars import trained, trees_of
 
 from structnlp.data import Tree, locate_corpus, read_sentences
 from structnlp.schemes import Span
+from structnlp.structures.sparse_pcfg import SparsePCFG
 from structnlp.tasks.constituency import head_chart
 from structnlp.tasks.constituency.annotation import label_of
 from structnlp.tasks.constituency.backoff import BackOff
@@ -34,6 +35,12 @@ TOY = """
 @pytest.fixture(scope="module")
 def toy(tmp_path_factory):
     return trees_of(TOY, tmp_path_factory.mktemp("toy"))
+
+
+@pytest.fixture(autouse=True)
+def interpreted_plain_grammar(monkeypatch):
+    """Its kernels are slow to compile, and the tests of all grammars run them."""
+    monkeypatch.setattr("structnlp.tasks.constituency.rules.SparsePCFG", partial(SparsePCFG, backend="torch"))
 
 
 def columns(events):
