@@ -122,10 +122,10 @@ def _list(options: argparse.Namespace) -> None:
 
     print("Experiments")
     for name, description in experiments().items():
-        print(f"  {name:<20}{description}")
+        print(f"  {name:<26}{description}")
     print("\nCorpora, for data=NAME")
     for name, corpus in CORPORA.items():
-        print(f"  {name:<20}{corpus.description} ({', '.join(corpus.tasks)})")
+        print(f"  {name:<26}{corpus.description} ({', '.join(corpus.tasks)})")
 
 
 def _config(options: argparse.Namespace) -> None:
