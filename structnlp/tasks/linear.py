@@ -11,9 +11,11 @@ import torch
 from torch import Tensor
 
 from structnlp.data import Vocabulary
+from structnlp.learners.protocol import Problem
 from structnlp.nn.features.label_weights import Bags
 from structnlp.nn.features.templates import Atom, Template
-from structnlp.nn.features.tokens import RESERVED, runs
+from structnlp.nn.features.tokens import RESERVED, Tokens, runs
+from structnlp.structures.structure import Structure
 from structnlp.tasks.model import Model
 
 UNKNOWN = RESERVED[0]
@@ -52,9 +54,9 @@ class LinearModel(Model):
     def strongest_features(self, count: int = 20) -> list[Weight]:
         """The weights that are furthest from 0, the furthest first."""
 
+    @abstractmethod
     def strongest_transitions(self, count: int = 20) -> list[Weight]:
-        """Likewise among the transitions between labels, if the model has any."""
-        return []
+        """Likewise among the transitions between labels."""
 
     def feature_name(self, templates: Sequence[Template], description: Sequence[int]) -> str:
         def shown(atom: Atom, value: int) -> str:
@@ -102,3 +104,13 @@ def pieces(joined: np.ndarray, lengths: np.ndarray) -> list[np.ndarray]:
 
 def joined_bags(examples: Sequence[Example]) -> Bags:
     return Bags.join([example.bags for example in examples])
+
+
+def joined_tokens(examples: Sequence[Example], *, rooted: bool = False) -> Tokens:
+    return Tokens.join(np.concatenate([each.values for each in examples]), lengths_of(examples), rooted=rooted)
+
+
+def partial_problem(distribution: Structure, examples: Sequence[Example]) -> Problem:
+    """For examples whose gold heads or labels may be -1, for unknown."""
+    gold = padded([each.gold for each in examples])
+    return Problem(distribution, gold, is_partial=bool((gold[distribution.mask] < 0).any()))

@@ -17,7 +17,7 @@ from structnlp.nn.features.label_weights import Bags
 from structnlp.nn.features.templates import Kind, Template
 from structnlp.nn.features.tokens import NOWHERE, Attributes, Tokens
 from structnlp.structures.chain import LinearChain
-from structnlp.tasks.linear import Example, joined_bags, lengths_of, padded, pieces, word_places
+from structnlp.tasks.linear import Example, joined_bags, lengths_of, padded, partial_problem, pieces, word_places
 from structnlp.tasks.model import Trainable
 
 RELATIONS = Kind(("head", "dependent", "grandparent", "first_child", "last_child"), ("direction", "distance"))
@@ -58,9 +58,8 @@ class Labeller(Trainable):
         return length
 
     def pose(self, examples: Sequence[Example]) -> Problem:
-        heads, gold = padded([each.values for each in examples]), padded([each.gold for each in examples])
-        chain = self._chain(joined_bags(examples), lengths_of(examples), heads)
-        return Problem(chain, gold, is_partial=bool((gold[chain.mask] < 0).any()))
+        heads = padded([each.values for each in examples])
+        return partial_problem(self._chain(joined_bags(examples), lengths_of(examples), heads), examples)
 
     def label(self, tokens: Tokens, heads: Tensor) -> Tensor:
         """The best relations ``[B,N]`` for ``heads[B,N]``."""

@@ -20,8 +20,18 @@ from structnlp.structures.pruned import PrunedDependencyTree
 from structnlp.tasks.dependency import parts
 from structnlp.tasks.dependency.labeller import RELATIONS, Labeller
 from structnlp.tasks.dependency.parser import Parser
-from structnlp.tasks.dependency.pruning import Pruner, tokens_of, tree_problem
-from structnlp.tasks.linear import Example, LinearModel, Weight, padded, pieces, strongest, strongest_pairs
+from structnlp.tasks.dependency.pruning import Pruner
+from structnlp.tasks.linear import (
+    Example,
+    LinearModel,
+    Weight,
+    joined_tokens,
+    padded,
+    partial_problem,
+    pieces,
+    strongest,
+    strongest_pairs,
+)
 from structnlp.tasks.model import Analysis, Stage, Survey
 from structnlp.tasks.tagging.input_columns import InputColumns, other_columns, usable_columns
 
@@ -128,18 +138,20 @@ class LinearParser(Parser, LinearModel):
             return examples
         for indices in BatchPlan(list(map(len, examples)), self.cost, self.batch_words).in_order():
             batch = [examples[index] for index in indices]
-            found = self.pruner.candidates(tokens_of(batch), padded([each.gold for each in batch])).numpy()
+            found = self.pruner.candidates(
+                joined_tokens(batch, rooted=True), padded([each.gold for each in batch])
+            ).numpy()
             for example, own in zip(batch, found.astype(np.int16), strict=True):
                 example.candidates = own[: len(example)]
         return examples
 
     def pose(self, examples: Sequence[Example]) -> Problem:
         candidates = padded([each.candidates for each in examples]) if self.pruner else None
-        return tree_problem(self._trees(tokens_of(examples), candidates), examples)
+        return partial_problem(self._trees(joined_tokens(examples, rooted=True), candidates), examples)
 
     def finish(self, examples: Sequence[Example]) -> None:
         some = examples[:: len(examples) // _SENTENCES_NAMED + 1]
-        tokens, heads = tokens_of(some), padded([each.gold for each in some])
+        tokens, heads = joined_tokens(some, rooted=True), padded([each.gold for each in some])
         for name, features in self.parts.items():
             features.name_strongest(tokens, parts.tree_parts(tokens, heads, _PARTS[name][1]))
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
@@ -12,19 +11,9 @@ from structnlp.learners.protocol import Problem
 from structnlp.nn.features.hashed import HashedFeatures
 from structnlp.nn.features.tokens import Tokens
 from structnlp.structures.dependency import DependencyTree
-from structnlp.structures.structure import Structure
 from structnlp.tasks.dependency.parts import all_arcs
-from structnlp.tasks.linear import Example, lengths_of, padded
+from structnlp.tasks.linear import Example, joined_tokens, partial_problem
 from structnlp.tasks.model import Trainable
-
-
-def tokens_of(examples: Sequence[Example]) -> Tokens:
-    return Tokens.join(np.concatenate([each.values for each in examples]), lengths_of(examples), rooted=True)
-
-
-def tree_problem(trees: Structure, examples: Sequence[Example]) -> Problem:
-    gold = padded([each.gold for each in examples])
-    return Problem(trees, gold, is_partial=bool((gold[trees.mask] < 0).any()))
 
 
 class Pruner(Trainable):
@@ -58,7 +47,7 @@ class Pruner(Trainable):
         return self._cost(length)
 
     def pose(self, examples: Sequence[Example]) -> Problem:
-        return tree_problem(self._trees(tokens_of(examples)), examples)
+        return partial_problem(self._trees(joined_tokens(examples, rooted=True)), examples)
 
     @torch.no_grad()
     def candidates(self, tokens: Tokens, gold: Tensor | None = None) -> Tensor:

@@ -23,7 +23,16 @@ from structnlp.nn.features.tokens import Attributes, Tokens, runs
 from structnlp.schemes import OUTSIDE, Span, spans_from_tags, split_tag, tags_from_spans
 from structnlp.structures.semi_markov import SemiMarkov
 from structnlp.structures.structure import Structure
-from structnlp.tasks.linear import Example, Weight, joined_bags, lengths_of, padded, pieces, strongest, word_places
+from structnlp.tasks.linear import (
+    Example,
+    Weight,
+    joined_bags,
+    joined_tokens,
+    padded,
+    pieces,
+    strongest,
+    word_places,
+)
 from structnlp.tasks.model import Survey
 from structnlp.tasks.tagging.codec import LEARNT_SCHEME
 from structnlp.tasks.tagging.linear import LinearTagger
@@ -89,7 +98,7 @@ class SegmentTagger(LinearTagger):
         return examples
 
     def pose(self, examples: Sequence[Example]) -> Problem:
-        tokens = Tokens.join(np.concatenate([example.values for example in examples]), lengths_of(examples))
+        tokens = joined_tokens(examples)
         return Problem(self._segmentations(joined_bags(examples), tokens), padded([each.gold for each in examples]))
 
     def distribution(self, sentences: Sequence[Sentence]) -> SemiMarkov:
