@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from structnlp.data import CORPORA, FORMATS, Sentence, read_sentences, write_sentences
+from structnlp.data import CORPORA, FORMATS, Sentence
 from structnlp.errors import InputError
 from structnlp.tasks.cluster import OtherRankFailed
 
@@ -169,7 +169,7 @@ def _predict(options: argparse.Namespace) -> None:
         if options.confidence:
             raise InputError("--dependencies has no confidences to give; leave out --confidence")
         answers = map(model.as_dependencies, answers)
-    write_sentences(answers, options.output, options.encoding)
+    model.write(answers, options.output, options.encoding)
 
 
 def _evaluate(options: argparse.Namespace) -> None:
@@ -219,19 +219,13 @@ def _features(options: argparse.Namespace) -> None:
 
 def _model_and_input(options: argparse.Namespace, with_gold: bool) -> tuple["Model", Iterator[Sentence]]:
     from structnlp.tasks.blueprint import import_code
+    from structnlp.tasks.model import Reading
     from structnlp.tasks.storage import load_with_blueprint
 
     model, blueprint = load_with_blueprint(options.model, options.device, import_code(options.code))
-    label, gold = options.label or blueprint.label, model.gold if with_gold else None
-    return model, read_sentences(
-        options.file,
-        options.format,
-        options.encoding,
-        label,
-        gold=gold,
-        max_words=model.max_words,
-        usual_column=model.label_column,
-    )
+    label = options.label or blueprint.label
+    reading = Reading("score" if with_gold else "predict", options.format, options.encoding, label, model.label_column)
+    return model, model.read(options.file, reading)
 
 
 def _format_scores(scores: Mapping[str, float]) -> str:

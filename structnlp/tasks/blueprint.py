@@ -16,6 +16,7 @@ from structnlp.tasks.model import Model
 MODELS = {
     "tagging/neural": "tagging.neural:NeuralTagger",
     "tagging/linear": "tagging.linear:LinearTagger",
+    "tagging/hmm": "tagging.hmm:HMMTagger",
     "tagging/semi-markov": "tagging.segments:SegmentTagger",
     "dependency/neural": "dependency.neural:NeuralParser",
     "dependency/linear": "dependency.linear:LinearParser",
@@ -23,6 +24,15 @@ MODELS = {
     "constituency/pcfg": "constituency.pcfg:TreebankParser",
     "constituency/lexicalized": "constituency.lexicalized:LexicalizedParser",
     "constituency/latent": "constituency.latent:LatentParser",
+    "constituency/spinal": "constituency.spinal.parser:SpinalParser",
+    "induction/hmm": "induction.hmm:HMMInducer",
+    "induction/feature-hmm": "induction.feature_hmm:FeatureHMMInducer",
+    "induction/dmv": "induction.dmv:DMVInducer",
+    "induction/pcfg": "induction.pcfg:PCFGInducer",
+    "induction/segments": "induction.segments:Segmenter",
+    "translation/align": "translation.aligner:Aligner",
+    "translation/phrase": "translation.phrase.translator:PhraseTranslator",
+    "translation/syntax": "translation.syntax.translator:SyntaxTranslator",
 }
 _OWN_CLASS, _OWN_FEATURES = "_target_", "feature_function"
 

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from operator import add
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from structnlp.data import BatchPlan, Sentence, Vocabulary
+from structnlp.data import BatchPlan, Sentence, Vocabulary, read_sentences, write_sentences
+from structnlp.data.files import FilePath
 from structnlp.data.formats.common import Gold
 from structnlp.learners.protocol import Problem
 from structnlp.structures.structure import Structure
@@ -29,6 +30,16 @@ class Analysis(NamedTuple):
     distribution: Structure
     read: Callable[[Tensor, bool], list[Sentence]]  # one structure a sentence as answers, with confidences if asked
     labels: Sequence[str] = ()  # what the last axis of the marginals stands for, if it holds labels
+
+
+class Reading(NamedTuple):
+    """Why a file is read, and what the user has said of it."""
+
+    purpose: Literal["train", "score", "predict"]
+    format: str | None = None
+    encoding: str | None = None
+    label: str | int | None = None
+    usual_column: int | None = None  # a trained model's `label_column`
 
 
 class Trainable(nn.Module, ABC):
@@ -69,9 +80,22 @@ class Model(Trainable):
     """
 
     gold: ClassVar[Gold]  # what the reader must provide for training and evaluation
+    is_supervised: ClassVar[bool] = True  # if not, training sees no annotation, and no dev sentences
+    sample: ClassVar[str | None] = None  # the corpus to train on when none is given; by default one that has `gold`
     max_words: ClassVar[int]  # the longest sentence accepted
     inputs: Sequence[str] = ()  # the columns of the input that are read beside the words
     label_column: int | None = None  # in a file of columns, so that answers never replace one of the `inputs`
+
+    @classmethod
+    def read(cls, path: FilePath | None, reading: Reading) -> Iterator[Sentence]:
+        """The sentences of a file, or of standard input, with only as much annotation as the purpose needs."""
+        purpose, format, encoding, label, column = reading
+        gold = cls.gold if purpose == "score" or (purpose == "train" and cls.is_supervised) else None
+        return read_sentences(path, format, encoding, label, gold=gold, max_words=cls.max_words, usual_column=column)
+
+    def write(self, answers: Iterable[Sentence], path: FilePath | None, encoding: str | None) -> None:
+        """Write what `annotate` gave to a file, or to standard output."""
+        write_sentences(answers, path, encoding)
 
     @classmethod
     @abstractmethod

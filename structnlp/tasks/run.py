@@ -74,7 +74,7 @@ class Run:
                 weight.requires_grad = True
             helper.run(train, [])
             helper.model.requires_grad_(False)
-        self._fitting.run(train, dev)
+        self._fitting.run(train, dev if self.model.is_supervised else [])
         scores = {split: self._scores(sentences) for split, sentences in (("dev", dev), ("test", test)) if sentences}
         notes = {"scores": scores, "config": self.config}
         self.team.decide(lambda: storage.save(self.folder.path, self.blueprint, self.model, notes))

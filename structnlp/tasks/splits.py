@@ -7,9 +7,9 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from structnlp.data import Sentence, locate_corpus, read_sentences
+from structnlp.data import Sentence, locate_corpus
 from structnlp.errors import InputError
-from structnlp.tasks.model import Model
+from structnlp.tasks.model import Model, Reading
 
 _SAMPLES = {"tags": "sample", "trees": "sample", "brackets": "sample-brackets"}
 _DEV_FRACTION = 0.05
@@ -34,22 +34,16 @@ class Dataset(NamedTuple):
 
 def read_dataset(data: Mapping[str, Any], model: type[Model]) -> Dataset:
     """Read every split now, so that a fault in the test file does not wait for the end of training."""
-    train, dev, test = (
-        list(
-            read_sentences(
-                path, data["format"], data["encoding"], data["label"], gold=model.gold, max_words=model.max_words
-            )
-        )
-        if path
-        else []
-        for path in _paths(data, _SAMPLES[str(model.gold)])
-    )
+    scoring = Reading("score", data["format"], data["encoding"], data["label"])
+    paths = _paths(data, model.sample or _SAMPLES[str(model.gold)])
+    readings = scoring._replace(purpose="train"), scoring, scoring
+    train, dev, test = (list(model.read(path, how)) if path else [] for path, how in zip(paths, readings, strict=True))
     return Dataset(train, dev, test)
 
 
 def with_dev(dataset: Dataset, fraction: Any, model: type[Model]) -> Dataset:
     """A linear model does better to learn from all sentences than to choose its best epoch on some of them."""
-    if dataset.dev or (model.is_linear and fraction in ("auto", 0)):
+    if dataset.dev or not model.is_supervised or (model.is_linear and fraction in ("auto", 0)):
         return dataset
     return Dataset(*_hold_out(dataset.train, _DEV_FRACTION if fraction == "auto" else fraction), dataset.test)
 
