@@ -1,8 +1,12 @@
 # mypy: disable-error-code="call-arg"
 """Compiles loops over arrays with numba, and keeps the machine code beside the charts' kernels."""
 
+import ast
 import ctypes
-from collections.abc import Callable
+import hashlib
+from collections.abc import Callable, Iterator
+from functools import cache
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -12,14 +16,42 @@ from structnlp.chart.backends import lanes, threads
 from structnlp.chart.backends.cache import folder
 
 _STREAM_LEAD = lanes._PREFETCH_BYTES // 8
+_PACKAGE = Path(__file__).resolve().parents[1]
 
-inlined: Any = numba.njit(inline="always")  # for the inner loops of a compiled function of the same file
+inlined: Any = numba.njit(inline="always")  # for the inner loops of compiled functions
 
 
 def compiled(function: Callable[..., Any]) -> Any:
-    """The function runs without the GIL. numba compiles it anew only when its own file changes."""
-    with mock.patch.object(numba.config, "CACHE_DIR", str(folder())):
+    """The function runs without the GIL. It is compiled anew when its file changes, or one that it builds on."""
+    own_folder = folder() / _digest_of_imports(Path(function.__code__.co_filename).resolve())
+    with mock.patch.object(numba.config, "CACHE_DIR", str(own_folder)):
         return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+
+
+@cache
+def _digest_of_imports(file: Path) -> str:
+    """numba watches only a function's own file, though the machine code holds others' helpers and constants too."""
+    found, waiting = {file}, [file]
+    while waiting:
+        for other in set(_imported_files(waiting.pop())) - found:
+            found.add(other)
+            if b"structnlp.nn.jit import" in other.read_bytes():
+                waiting.append(other)
+    return hashlib.sha256(b"".join(other.read_bytes() for other in sorted(found - {file}))).hexdigest()[:16]
+
+
+@cache
+def _imported_files(file: Path) -> list[Path]:
+    modules = (name.split(".") for name in _imported_names(ast.parse(file.read_bytes())))
+    files = (_PACKAGE.joinpath(*parts).with_suffix(".py") for top, *parts in modules if top == _PACKAGE.name and parts)
+    return [each for each in files if each.is_file()]
+
+
+def _imported_names(module: ast.Module) -> Iterator[str]:
+    for statement in module.body:
+        if isinstance(statement, ast.ImportFrom) and statement.module:
+            yield statement.module
+            yield from (f"{statement.module}.{alias.name}" for alias in statement.names)
 
 
 def in_pieces(task: Callable[[slice], None], count: int, piece: int) -> None:
