@@ -120,6 +120,10 @@ class Model(Trainable):
     def analyse(self, sentences: Sequence[Sentence]) -> Analysis:
         """Score one batch of sentences that are not empty, from their words and `inputs` alone."""
 
+    def as_charted(self, sentence: Sentence) -> Sentence:
+        """The units that `analyse`'s distribution ranges over, for a picture, if they are not the sentence's words."""
+        return sentence
+
     def choose(self, distribution: Any) -> Tensor:
         """The structures to answer with."""
         return distribution.argmax
