@@ -8,14 +8,19 @@ from torch import Tensor, distributed, nn
 from torch.optim import Optimizer
 
 from structnlp.errors import InputError
+from structnlp.learners.ascent import Ascent, EMAscent
+from structnlp.learners.batches import Batch
+from structnlp.learners.expectation import Expectation
 from structnlp.learners.learner import Learner
 from structnlp.learners.protocol import Generative, Learnable
+from structnlp.learners.tabular import Tabular
 
 
 class EMLearner(Learner):
     """An epoch is one iteration: it adds up expected counts, and ends with the model's M-step.
 
     The counts are the gradient of the log-likelihood, so they come from the reverse pass of the model's chart.
+    A `Tabular` model also gets a test of convergence and restarts, from ``ascent``.
     """
 
     converges = True
@@ -25,60 +30,96 @@ class EMLearner(Learner):
     def __init__(self, model: Learnable, seed: int) -> None:
         super().__init__(model, seed)
         self.automatic_optimization = False
+        self.ascent: Ascent | None = EMAscent(model) if isinstance(model, Tabular) else None
         self._generative = cast(Generative, model)
-        self._log_parameters: dict[str, Tensor] = {}
-        self._counts: dict[str, Tensor] = {}  # this process's, so far in the epoch
-        self._log_likelihood = 0.0
+        self._expectation: Expectation | None = None  # this process's, so far in the epoch
+        self._resumed_counts: dict[str, Tensor] = {}
+        self._log_likelihood, self._possible = 0.0, 0
+        self._collated: dict[int, Any] = {}
+        self._reported: set[int] = set()
 
     def configure_optimizers(self) -> None:
         return None
 
     def training_step(self, batch: Sequence[Any], batch_idx: int) -> Tensor:
-        if not self._log_parameters:
-            self._start_epoch()
-        log_likelihood = torch.zeros((), dtype=torch.float64, device=self.device)
+        if self._expectation is None:
+            with torch.no_grad():
+                self._expectation = Expectation(self._generative.log_parameters(), self._resumed_counts)
+            self._resumed_counts = {}
+        expectation, sums = self._expectation, torch.zeros(2, dtype=torch.float64, device=self.device)
         if own := self.share(batch):
-            log_likelihood = self._generative.log_likelihood(own, self._log_parameters).sum(dtype=torch.float64)
-            counts = torch.autograd.grad(log_likelihood, list(self._log_parameters.values()), allow_unused=True)
-            for total, count in zip(self._counts.values(), counts, strict=True):
-                if count is not None:
-                    total += count
-        log_likelihood = self.total(log_likelihood.detach())
+            terms = self._terms(batch, own, expectation)
+            expectation.add(own_sum := terms.sum(dtype=torch.float64))
+            sums[0], sums[1] = own_sum.detach(), terms.numel()
+        log_likelihood, possible = self.total(sums)
         if not log_likelihood.isfinite():
             raise InputError(f"a batch has the log-likelihood {log_likelihood.item()}: the model rules a sentence out")
         self._log_likelihood += float(log_likelihood)
+        self._possible += int(possible)
         if self.ends_epoch(batch_idx):
-            self._end_epoch()
+            self._end_epoch(expectation)
         return -log_likelihood / sum(map(len, batch))
 
-    def _start_epoch(self) -> None:
-        with torch.no_grad():
-            given = self._generative.log_parameters()
-        # Copies, since a model may have worked its tables out under inference mode, for the dev set.
-        self._log_parameters = {name: values.detach().clone().requires_grad_() for name, values in given.items()}
-        zeros = {name: torch.zeros_like(values, dtype=torch.float64) for name, values in given.items()}
-        self._counts = {name: self._counts.get(name, zero).to(self.device) for name, zero in zeros.items()}
+    def _terms(self, batch: Sequence[Any], own: Sequence[Any], expectation: Expectation) -> Tensor:
+        if self.ascent is None:
+            return self._generative.log_likelihood(own, expectation.tables)
+        model, number = self.ascent.model, cast(Batch, batch).number
+        if number not in self._collated:
+            self._collated[number] = model.collate(own)
+        terms = model.log_likelihood(self._collated[number], expectation.tables)
+        is_impossible = terms.isneginf()
+        for example in (own[index] for index in is_impossible.nonzero()[:, 0].tolist()):
+            if id(example) not in self._reported:
+                self._reported.add(id(example))
+                model.report_impossible(example)
+        return terms[~is_impossible] if is_impossible.any() else terms
 
     @torch.no_grad()
-    def _end_epoch(self) -> None:
-        counts = {name: self.total(own) for name, own in self._counts.items()}
-        is_over = self.trainer.is_global_zero and self._generative.maximize(counts)
-        if self.trainer.world_size > 1:  # an M-step may draw noise or change shapes, so one process takes it for all
-            module = cast(nn.Module, self.model)
-            outcome: list[Any] = [is_over, {name: values.cpu() for name, values in module.state_dict().items()}]
-            distributed.broadcast_object_list(outcome)
-            is_over = outcome[0]
-            module.load_state_dict(outcome[1])
+    def _end_epoch(self, expectation: Expectation) -> None:
+        if not self._possible:
+            raise InputError("the model gives every training sentence probability 0")
+        counts = {name: self.total(own) for name, own in expectation.counts.items()}
+        self.measures, is_over = {"log_likelihood": self._log_likelihood}, False
+        if self.trainer.is_global_zero and self.ascent:
+            is_over = self.ascent.step(expectation.tables, counts, self._log_likelihood)
+            self.measures = self.ascent.measures
+        elif self.trainer.is_global_zero:
+            is_over = self._generative.maximize(counts)
+        self.has_converged = self._follow_leader(is_over)
         cast(Optimizer, self.optimizers()).step()  # Lightning's stand-in, which counts the step
-        self.has_converged = is_over
-        self.trainer.should_stop |= is_over
-        self.measures = {"log_likelihood": self._log_likelihood}
-        self._log_parameters, self._counts, self._log_likelihood = {}, {}, 0.0
+        self.trainer.should_stop |= self.has_converged
+        self._expectation, self._log_likelihood, self._possible = None, 0.0, 0
+
+    def _follow_leader(self, is_over: bool) -> bool:
+        """An M-step may draw noise or change shapes, so one process takes it for all."""
+        if self.trainer.world_size == 1:
+            return is_over
+        module = cast(nn.Module, self.model)
+        outcome: list[Any] = [is_over, {name: values.cpu() for name, values in module.state_dict().items()}]
+        distributed.broadcast_object_list(outcome)
+        module.load_state_dict(outcome[1])
+        return outcome[0]
+
+    def settle(self) -> None:
+        if self.ascent and not self.has_converged:
+            if self.trainer.is_global_zero:
+                self.ascent.finish()
+            self._follow_leader(is_over=True)
+        self._collated = {}
+        super().settle()
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        counts = {name: self.total(own.clone()) for name, own in self._counts.items()}
-        checkpoint["expectation"] = {"counts": counts, "log_likelihood": self._log_likelihood}
+        own = self._expectation.counts if self._expectation else {}
+        checkpoint["expectation"] = {
+            "counts": {name: self.total(counts.clone()) for name, counts in own.items()},
+            "log_likelihood": self._log_likelihood,
+            "possible": self._possible,
+            "ascent": self.ascent and self.ascent.state_dict(),
+        }
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        self._counts = checkpoint["expectation"]["counts"] if self.trainer.is_global_zero else {}
-        self._log_likelihood = checkpoint["expectation"]["log_likelihood"]
+        saved = checkpoint["expectation"]
+        self._resumed_counts = saved["counts"] if self.trainer.is_global_zero else {}
+        self._log_likelihood, self._possible = saved["log_likelihood"], saved["possible"]
+        if self.ascent:
+            self.ascent.load_state_dict(saved["ascent"])

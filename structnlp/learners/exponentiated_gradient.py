@@ -146,7 +146,7 @@ class EGLearner(Learner):
             with torch.no_grad():
                 primal += float(_LOSSES[self.loss](problem).sum(dtype=torch.float64))
             point, free = self._point(problem, theta, self._costs(problem)), _leaves(theta)
-            gold = _gradients(problem.distribution.with_scores(**free).score(problem.gold).sum(), free)
+            gold = _gradients(problem.distribution.with_scores(**free).score(problem.annotation).sum(), free)
             moves = self._features(problem, {name: gold[name] - point.counts[name] for name in theta})
             for total, (rows, move) in zip(sums, moves, strict=True):
                 total[rows] += move

@@ -8,8 +8,10 @@ from structnlp.structures.structure import Structure
 
 
 def negative_log_likelihood(problem: Problem) -> Tensor:
-    """For a partial annotation, that of all the structures that agree with it."""
+    """For a partial annotation, that of all the structures that agree with it. With none, that of the words."""
     distribution = problem.distribution
+    if problem.gold is None:
+        return -distribution.log_partition
     if problem.is_partial:
         return distribution.log_partition - distribution.given(problem.gold).log_partition
     return -distribution.log_prob(problem.gold)
@@ -32,12 +34,12 @@ def hamming_costs(problem: Problem) -> dict[str, Tensor]:
     distribution = problem.distribution
     name = next(iter(distribution.scores))
     if problem.is_partial:
-        return {name: distribution.given(problem.gold).scores[name].isneginf().to(distribution.dtype)}
-    return {name: 1 - distribution.indicators(problem.gold)}
+        return {name: distribution.given(problem.annotation).scores[name].isneginf().to(distribution.dtype)}
+    return {name: 1 - distribution.indicators(problem.annotation)}
 
 
 def _violation(distribution: Structure, problem: Problem) -> Tensor:
-    gold = distribution.given(problem.gold).argmax if problem.is_partial else problem.gold
+    gold = distribution.given(problem.annotation).argmax if problem.is_partial else problem.annotation
     distribution, rival = problem.search(distribution, gold) if problem.search else (distribution, distribution.argmax)
     of_rival, of_gold = distribution.score(torch.stack([rival, gold]))
     return of_rival - of_gold

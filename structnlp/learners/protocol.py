@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 from torch import Tensor
 
 from structnlp.data import Sentence
+from structnlp.errors import InputError
 from structnlp.structures.structure import Structure
 
 Search = Callable[[Any, Tensor], tuple[Structure, Tensor]]
@@ -17,10 +18,17 @@ class Problem(NamedTuple):
     """A batch of annotated sentences, scored by a model."""
 
     distribution: Structure
-    gold: Tensor  # structures that the distribution supports
+    gold: Tensor | None  # structures that the distribution supports; None if it is generative and they are hidden
     side_loss: Tensor | float = 0.0  # for what the model predicts outside the structure, summed over the batch
     is_partial: bool = False  # whether `gold` has -1 at some words, as `distribution.given` takes it
     search: Search | None = None  # takes the place of `distribution.argmax`
+
+    @property
+    def annotation(self) -> Tensor:
+        """``gold``, for a loss that cannot do without it."""
+        if self.gold is None:
+            raise InputError("this learner needs annotation, and the model learns without any; choose learner=crf")
+        return self.gold
 
 
 class Learnable(Protocol):

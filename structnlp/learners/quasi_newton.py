@@ -18,6 +18,11 @@ _LEAST_CURVATURE, _CURVATURE_GROWTH = 0.1, 0.2
 _PERIOD = 10  # accepted steps over which progress is judged
 
 
+def has_stalled(losses: Sequence[float], tolerance: float) -> bool:
+    """Whether the last ten steps have gained less than that share of the loss."""
+    return len(losses) > _PERIOD and losses[-_PERIOD - 1] - losses[-1] <= tolerance * abs(losses[-1])
+
+
 class QuasiNewton(Optimizer):
     """Minimises ``loss + l1 * |w| + l2 / 2 * w²``, until ten steps gain less than ``tolerance`` of it."""
 
@@ -78,10 +83,9 @@ class QuasiNewton(Optimizer):
         if l1:
             direction *= direction * slope < 0
         objectives = [*search["objectives"], objective][-_PERIOD - 1 :]
-        has_stalled = len(objectives) > _PERIOD and objectives[0] - objective <= search["tolerance"] * abs(objective)
         size = float(direction.norm())
         search.update(point=point, gradient=gradient, slope=slope, direction=direction, objectives=objectives)
-        search.update(retreats=0, has_converged=has_stalled or not size)
+        search.update(retreats=0, has_converged=has_stalled(objectives, search["tolerance"]) or not size)
         search["length"] = 1.0 if search["pairs"] or not size else 1 / size
 
     def _scales(self, gradient: Tensor) -> Tensor:

@@ -1,0 +1,61 @@
+"""The E-step: expected counts are the gradient of the log-likelihood by the tables of log-probabilities."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from structnlp.nn.jit import compiled
+
+
+class Expectation:
+    """Adds up ``counts`` in float64, over batches that are scored with ``tables``."""
+
+    def __init__(self, tables: Mapping[str, Tensor], counts: Mapping[str, Tensor] | None = None) -> None:
+        # Copies, since a model may have worked its tables out under inference mode, for the dev set.
+        self.tables = {name: values.detach().clone().requires_grad_() for name, values in tables.items()}
+        self.counts = {
+            name: counts[name].to(values.device) if counts else values.new_zeros(values.shape, dtype=torch.float64)
+            for name, values in tables.items()
+        }
+
+    def add(self, log_likelihood: Tensor) -> None:
+        gradients = torch.autograd.grad(log_likelihood, list(self.tables.values()), allow_unused=True)
+        for total, counts in zip(self.counts.values(), gradients, strict=True):
+            if counts is None:
+                continue
+            if counts.is_sparse and counts.is_cpu and counts.sparse_dim() == 1:
+                rows = total.view(len(total), -1).numpy()
+                _add_rows(rows, counts._indices()[0].numpy(), counts._values().reshape(-1, rows.shape[1]).numpy())
+            else:
+                total += counts
+
+
+def look_up(table: Tensor, indices: Tensor) -> Tensor:
+    """``table[indices]`` with a sparse gradient, so that a batch does not pay for the whole of a large table.
+
+    ``table`` must be one of those that ``log_likelihood`` was given, and not a view or a function of one.
+    """
+    return _LookUp.apply(table, indices)
+
+
+class _LookUp(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, table: Tensor, indices: Tensor) -> Tensor:
+        ctx.rows, ctx.shape = indices.flatten(), table.shape
+        return table.index_select(0, ctx.rows).view(*indices.shape, *table.shape[1:])
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        values = gradient.reshape(len(ctx.rows), *ctx.shape[1:])
+        return torch.sparse_coo_tensor(ctx.rows[None], values, ctx.shape, check_invariants=False), None
+
+
+@compiled
+def _add_rows(totals: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
+    for entry in range(len(rows)):
+        total, value = totals[rows[entry]], values[entry]
+        for column in range(len(total)):
+            total[column] += value[column]

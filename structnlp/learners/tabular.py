@@ -1,0 +1,82 @@
+"""Generative models that are made of tables of multinomials."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self, cast
+
+import torch
+from torch import Tensor, nn
+
+from structnlp.learners.multinomials import Multinomials
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How long to train. An iteration is one pass over the examples."""
+
+    iterations: int  # the most from one start
+    restarts: int = 1  # the number of starts, of which the most likely is kept
+    tolerance: float = 0.0  # a start ends when ten iterations gain less than this share of the objective
+    m_steps: int = 10  # evaluations by L-BFGS in an M-step that has no closed form
+
+    def __post_init__(self) -> None:
+        for name, least in {"iterations": 1, "restarts": 1, "m_steps": 2}.items():
+            if type(value := getattr(self, name)) is not int or value < least:
+                raise ValueError(f"{name} is {value!r}; expected a whole number, at least {least}")
+
+
+class Tabular(nn.Module, ABC):
+    """A subclass fills ``tables``, sets ``schedule`` and supplies `log_likelihood`. EM or direct gradient trains it."""
+
+    schedule: Schedule
+    phase: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.tables = cast(dict[str, Multinomials], nn.ModuleDict())
+        self.register_buffer("phase", torch.tensor(0))
+        self._estimates: dict[str, Tensor] = {}
+
+    @abstractmethod
+    def log_likelihood(self, batch: Any, log_parameters: Mapping[str, Tensor]) -> Tensor:
+        """log P of each example of a batch from `collate`, under these tables: the chart's ``log_partition``."""
+
+    def collate(self, examples: Sequence[Any]) -> Any:
+        """A batch as `log_likelihood` takes it. It is made once, and kept for all iterations."""
+        return examples
+
+    def start(self) -> None:
+        """Set the weights of a new start, with torch's random numbers."""
+        for table in self.tables.values():
+            table.randomize(1.0 if table.has_closed_form else 0.01)
+
+    def phases(self) -> Sequence[int]:
+        """The most iterations of each part of a start. `log_likelihood` may depend on ``phase``, which counts them."""
+        return [self.schedule.iterations]
+
+    def log_parameters(self) -> dict[str, Tensor]:
+        """The tables of log-probabilities. In ``eval`` mode they are worked out once."""
+        if self.training:
+            return {name: table() for name, table in self.tables.items()}
+        if not self._estimates:
+            self._estimates = {name: table() for name, table in self.tables.items()}
+        return self._estimates
+
+    def train(self, mode: bool = True) -> Self:
+        self._estimates = {}
+        return super().train(mode)
+
+    def maximize(self, counts: Mapping[str, Tensor]) -> bool:
+        """The M-step. The ``schedule`` says when training is over."""
+        for name, table in self.tables.items():
+            table.estimate(counts[name], self.schedule.m_steps)
+        return False
+
+    def report_impossible(self, example: Any) -> None:
+        """Called once for an example of probability 0, which training leaves out."""
+        sentence = getattr(example, "sentence", example)
+        _log.warning("%s", sentence.error("the model gives this sentence probability 0, so training leaves it out"))

@@ -1,0 +1,1 @@
+"""Structure from unlabelled text: word classes, dependencies, brackets and segments."""
