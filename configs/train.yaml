@@ -9,7 +9,7 @@ defaults:
 
 data:
   name: null  # a corpus of `structnlp list`; with neither a name nor a training file, the sample in the package
-  train: null  # a file, which takes the place of the named corpus's
+  train: null  # a file, or [SOURCE, TARGET] for parallel text; it takes the place of the named corpus's
   dev: null  # chooses the best epoch
   test: null  # scored once, after training
   dev_fraction: auto  # the share to hold out if there is no dev file: 0.05 for a neural model, 0 for a linear one

@@ -8,7 +8,9 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from sample_german import as_pair
 from structnlp.data import Sentence, Tree, write_sentences
+from structnlp.data.formats.links import format_links
 from structnlp.data.locating import SAMPLES
 from structnlp.schemes import Span, tags_from_spans
 
@@ -173,6 +175,9 @@ def main(folder: Path) -> None:
         write_sentences(map(as_tree, sentences), folder / f"{split}.conllu")
         write_sentences(map(as_chunks, sentences), folder / f"{split}.chunks")
         write_sentences(map(as_brackets, sentences), folder / f"{split}.mrg")
+        rows = [(" ".join(pair.words), " ".join(pair.target), format_links(pair)) for pair in map(as_pair, sentences)]
+        for suffix, lines in zip(("de", "en", "links"), zip(*rows, strict=True), strict=True):
+            (folder / f"{split}.{suffix}").write_text("\n".join(lines) + "\n", "utf-8")
 
 
 if __name__ == "__main__":

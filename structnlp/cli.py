@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from structnlp.data import CORPORA, FORMATS, Sentence
+from structnlp.data.files import Files, parse_paths
 from structnlp.errors import InputError
 from structnlp.tasks.cluster import OtherRankFailed
 
@@ -77,22 +78,29 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     show.add_argument(
         "--threshold", type=_probability, default=0.05, help="draw rival parts this likely; by default 0.05"
     )
+    export = add("export", _export, "write a translator's phrase tables and language model as Moses and ARPA files")
+    export.add_argument("model", metavar="MODEL", help="the output folder of train")
+    export.add_argument("folder", metavar="FOLDER", help="where to write them")
     for subparser in (predict, evaluate, features, show):
         count = "?" if subparser is evaluate else None
         subparser.add_argument("model", nargs=count, metavar="MODEL", help="the output folder of train")
         subparser.add_argument("--code", metavar="NAME", help="your model's class or feature function, as module.name")
     for subparser in (predict, evaluate, show):
-        subparser.add_argument("--format", choices=["auto", *FORMATS], help="by default told from the file")
+        formats = ["auto", *FORMATS, *(["links", "translations"] if subparser is evaluate else [])]
+        subparser.add_argument("--format", choices=formats, help="by default told from the file")
+        usual = "" if subparser is evaluate else "by default standard input; "
+        subparser.add_argument(
+            "files", nargs="*", default=[], metavar="FILE", help=f"{usual}of parallel text, SOURCE TARGET [LINKS]"
+        )
         subparser.add_argument("--encoding", help="by default UTF-8")
         subparser.add_argument("--label", help="the column of the tags; by default as in training")
         subparser.add_argument("--device", default="cpu", help="such as cuda; by default cpu")
     for subparser in (predict, show):
-        subparser.add_argument("file", nargs="?", metavar="FILE", help="by default standard input")
         subparser.add_argument("-o", "--output", metavar="OUT", help="by default standard output")
-    predict.add_argument("--confidence", action="store_true", help="add the probability of each tag or head")
+    predict.add_argument("--confidence", action="store_true", help="add the probability of each tag, head or link")
     predict.add_argument("--k", type=_count, default=1, help="the number of answers for each sentence, best first")
     predict.add_argument("--dependencies", action="store_true", help="write a tree of phrases as heads, in CoNLL-U")
-    evaluate.add_argument("file", nargs="?", metavar="FILE")
+    predict.add_argument("--trees", action="store_true", help="write the tree of each translation, in brackets")
     evaluate.add_argument("--gold", metavar="FILE", help="with --system, and in the place of MODEL and FILE")
     evaluate.add_argument("--system", metavar="FILE", help="any program's answers for the same words")
     evaluate.add_argument("--system-label", metavar="LABEL", help="the column of its tags, if not that of --label")
@@ -160,6 +168,7 @@ def _print_results(results: Mapping[str, Mapping[str, float]]) -> None:
 
 def _predict(options: argparse.Namespace) -> None:
     from structnlp.tasks.constituency.parser import ConstituencyParser
+    from structnlp.tasks.translation.parallel import TranslatingModel
 
     model, sentences = _model_and_input(options, with_gold=False)
     answers = model.annotate(sentences, options.k, options.confidence)
@@ -169,7 +178,12 @@ def _predict(options: argparse.Namespace) -> None:
         if options.confidence:
             raise InputError("--dependencies has no confidences to give; leave out --confidence")
         answers = map(model.as_dependencies, answers)
-    model.write(answers, options.output, options.encoding)
+    write = model.write
+    if options.trees:
+        if not isinstance(model, TranslatingModel):
+            raise InputError("is not a translation model, which --trees needs", options.model)
+        write = model.write_trees
+    write(answers, options.output, options.encoding)
 
 
 def _evaluate(options: argparse.Namespace) -> None:
@@ -177,8 +191,10 @@ def _evaluate(options: argparse.Namespace) -> None:
 
     if options.gold and options.system and not options.model:
         reading = options.format, options.encoding, options.label, options.system_label
-        scores, labels = compare_files(options.gold, options.system, *reading)
-    elif options.file and not (options.gold or options.system or options.system_label):
+        scores, labels = compare_files(parse_paths(options.gold), options.system, *reading)
+        if options.by_label and {"aer", "bleu"} & set(scores):
+            raise InputError("links and translations have no labels to compare; leave out --by-label")
+    elif options.files and not (options.gold or options.system or options.system_label):
         model, sentences = _model_and_input(options, with_gold=True)
         scores, labels = compare_model(model, sentences) if options.by_label else (model.evaluate(sentences), {})
     else:
@@ -217,6 +233,16 @@ def _features(options: argparse.Namespace) -> None:
             print(f"{weight:+9.3f}  {shown if shown.isprintable() else ascii(shown)}")
 
 
+def _export(options: argparse.Namespace) -> None:
+    from structnlp.tasks.storage import load
+    from structnlp.tasks.translation.model import Translator
+
+    model = load(options.model)
+    if not isinstance(model, Translator):
+        raise InputError("has no tables to export; only a translation model has", options.model)
+    print(*model.export(options.folder), sep="\n")
+
+
 def _model_and_input(options: argparse.Namespace, with_gold: bool) -> tuple["Model", Iterator[Sentence]]:
     from structnlp.tasks.blueprint import import_code
     from structnlp.tasks.model import Reading
@@ -225,7 +251,11 @@ def _model_and_input(options: argparse.Namespace, with_gold: bool) -> tuple["Mod
     model, blueprint = load_with_blueprint(options.model, options.device, import_code(options.code))
     label = options.label or blueprint.label
     reading = Reading("score" if with_gold else "predict", options.format, options.encoding, label, model.label_column)
-    return model, model.read(options.file, reading)
+    return model, model.read(_named_files(options.files), reading)
+
+
+def _named_files(names: list[str]) -> Files:
+    return names if len(names) > 1 else parse_paths(names[0]) if names else None
 
 
 def _format_scores(scores: Mapping[str, float]) -> str:

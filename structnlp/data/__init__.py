@@ -3,7 +3,8 @@
 from structnlp.data.batching import BatchPlan
 from structnlp.data.corpora import CORPORA, Corpus
 from structnlp.data.files import open_output
-from structnlp.data.locating import Splits, locate_corpus
+from structnlp.data.locating import Splits, locate_corpus, locate_parallel
+from structnlp.data.parallel import read_lines_of_words, read_pairs
 from structnlp.data.reader import FORMATS, read_sentences
 from structnlp.data.sentence import Sentence
 from structnlp.data.tree import Tree
@@ -21,7 +22,10 @@ __all__ = [
     "Vocabulary",
     "format_sentence",
     "locate_corpus",
+    "locate_parallel",
     "open_output",
+    "read_lines_of_words",
+    "read_pairs",
     "read_sentences",
     "write_sentences",
 ]

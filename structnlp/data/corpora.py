@@ -1,6 +1,6 @@
 """The named corpora: what each is, and where its makers publish it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -20,10 +20,23 @@ class Corpus:
     folder: str | None  # under $STRUCTNLP_DATA; None for the samples in the package
     files: dict[str, CorpusFile]  # by split: train and, where the corpus has them, dev and test
     address: str | None = None  # pinned to a commit, so that the hashes stay true
+    # In the place of `files`: each split's parts, and of each part its source, its target and perhaps its links.
+    parallel: dict[str, list[tuple[CorpusFile, ...]]] = field(default_factory=dict)
 
 
 _GITHUB = "https://raw.githubusercontent.com"
 _SPLITS = ("train", "dev", "test")
+_STORIES = {"dev": ("barbe-bleue", "chat-botte"), "test": ("auberge", "derniere-classe", "vision")}
+
+
+def _multi30k(name: str, *hashes: str) -> list[tuple[CorpusFile, ...]]:
+    sides = zip(("de", "en"), hashes, strict=True)
+    return [tuple(CorpusFile(f"{name}.{side}", f"{name}.lc.norm.tok.{side}", sha256) for side, sha256 in sides)]
+
+
+def _parts(names: tuple[str, ...], *suffixes: str) -> list[tuple[CorpusFile, ...]]:
+    return [tuple(CorpusFile(f"{name}.{suffix}") for suffix in suffixes) for name in names]
+
 
 CORPORA = {
     "sample": Corpus(
@@ -46,6 +59,14 @@ CORPORA = {
         ("tagging", "constituency"),
         None,
         {split: CorpusFile(f"{split}.mrg") for split in _SPLITS},
+    ),
+    "sample-parallel": Corpus(
+        "The same generated sentences, with German as the source and links between the words",
+        "Apache-2.0",
+        ("translation",),
+        None,
+        {},
+        parallel={split: _parts((split,), "de", "en", "links") for split in _SPLITS},
     ),
     "ud-ewt": Corpus(
         "Universal Dependencies English Web Treebank 2.16",
@@ -140,5 +161,40 @@ CORPORA = {
         ("tagging", "constituency"),
         "gum",
         {split: CorpusFile(f"{split}.ptb") for split in _SPLITS},
+    ),
+    "multi30k": Corpus(
+        "Multi30k image descriptions, German to English, tokenised and in lower case",
+        "non-commercial research and education",
+        ("translation",),
+        "multi30k/tok",
+        {},
+        f"{_GITHUB}/multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a/data/task1/tok",
+        {
+            "train": _multi30k(
+                "train",
+                "cb5a23529b65ec2061f1dc446192a9c37382b63cc75f81a0be59d34894b3a505",
+                "08925f8e0572bcd5a006702fc5fe20e2d77c6917d4eebd576fc20de6693c2119",
+            ),
+            "dev": _multi30k(
+                "val",
+                "97232bd273eceb7207f689527386a97e4be2616b18ada47576bdaf96c8ae1f00",
+                "46573ce391ae227f1c72f873392436a20ef18e0a6d518098cfbd70b77c8572ec",
+            ),
+            "test": _multi30k(
+                "test_2016_flickr",
+                "c6a33d39d48f9f510de147651316cd9d918e09ad0219df734a2f16b6baccacc4",
+                "5b7f32627cf99eced828311b955dae9800bb52bc8b91cf8b6526829e605b29d2",
+            ),
+        },
+    ),
+    "alibi-fr-en": Corpus(
+        "Five French stories and their English translations, with gold links between the words",
+        "CC BY-SA 4.0",
+        ("translation",),
+        "alignment/alibi-fr-en",
+        {},
+        # As is usual for aligners, which see no links, the training text includes the text that is scored.
+        parallel={"train": _parts(_STORIES["dev"] + _STORIES["test"], "fr", "en")}
+        | {split: _parts(stories, "fr", "en", "align") for split, stories in _STORIES.items()},
     ),
 }

@@ -8,9 +8,9 @@ import shutil
 import sys
 import uuid
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from itertools import chain, count
+from itertools import chain, combinations, count, pairwise
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -18,10 +18,33 @@ from structnlp.data.sentence import Line
 from structnlp.errors import InputError
 
 FilePath = str | os.PathLike[str]
+# One file or standard input; or the source, target and links of parallel text; or several such lists, to be joined.
+Files = FilePath | None | Sequence[FilePath] | Sequence[Sequence[FilePath]]
 
 _PASSAGE_SIZE = 1 << 15  # characters that are checked and split into lines at once
 _GZIP_MAGIC = b"\x1f\x8b"
 _NOT_TEXT = re.compile("[\x00\udc80-\udcff]")  # the range is how `surrogateescape` marks undecodable bytes
+_LISTED_PATH = re.compile(r"""\s*(?:'([^']*)'|"([^"]*)"|([^,]*?))\s*,""")
+
+
+def parse_paths(text: str) -> str | list[str]:
+    """The paths in ``[a.de,a.en]``, with ``~`` expanded; any other text is one path.
+
+    A path that has a comma may be quoted. If the shell has taken the quotes, the files that exist decide.
+
+    >>> parse_paths("[my file.de, 'a,b.en']"), parse_paths("a.conllu")
+    (['my file.de', 'a,b.en'], 'a.conllu')
+    """
+    if not (text.startswith("[") and text.endswith("]")) or os.path.exists(text):
+        return text
+    pieces = text[1:-1].split(",")
+    listed = [os.path.expanduser("".join(found)) for found in _LISTED_PATH.findall(text[1:-1] + ",")]
+    cuts = chain.from_iterable(combinations(range(1, len(pieces)), count) for count in (1, 2))
+    regrouped = (
+        [os.path.expanduser(",".join(pieces[start:end]).strip()) for start, end in pairwise([0, *cut, len(pieces)])]
+        for cut in cuts
+    )
+    return next((paths for paths in chain([listed], regrouped) if all(map(os.path.exists, paths))), listed)
 
 
 def is_standard_stream(path: FilePath | None) -> bool:

@@ -20,14 +20,38 @@ class Splits(NamedTuple):
     test: Path | None = None
 
 
+class ParallelSplits(NamedTuple):
+    """For each split, what ``read_pairs`` takes: the source, target and perhaps links of each of its parts."""
+
+    train: list[list[Path]]
+    dev: list[list[Path]]
+    test: list[list[Path]]
+
+
 def locate_corpus(name: str) -> Splits:
     """The files of one of ``CORPORA``. The samples are in the package."""
+    corpus = _named(name)
+    if corpus.parallel:
+        raise InputError(f"{name} is parallel text, which only the translation experiments read")
+    return Splits(**{split: _locate(name, corpus, file) for split, file in corpus.files.items()})
+
+
+def locate_parallel(name: str) -> ParallelSplits:
+    """`locate_corpus` for parallel text."""
+    corpus = _named(name)
+    if not corpus.parallel:
+        names = ", ".join(own for own, other in CORPORA.items() if other.parallel)
+        raise InputError(f"{name} is not parallel text; expected one of {names}, or data.train=[SOURCE,TARGET]")
+    parts = (corpus.parallel[split] for split in ParallelSplits._fields)
+    return ParallelSplits(*([[_locate(name, corpus, file) for file in part] for part in own] for own in parts))
+
+
+def _named(name: str) -> Corpus:
     if name not in CORPORA:
         close = difflib.get_close_matches(name, CORPORA, n=1)
         hint = f"did you mean {close[0]}?" if close else f"expected one of {', '.join(CORPORA)}"
         raise InputError(f"no corpus is named {name!r}; {hint} (for a file, use data.train=)")
-    corpus = CORPORA[name]
-    return Splits(**{split: _locate(name, corpus, file) for split, file in corpus.files.items()})
+    return CORPORA[name]
 
 
 def _locate(name: str, corpus: Corpus, file: CorpusFile) -> Path:

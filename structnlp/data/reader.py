@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from itertools import chain, islice, repeat
-from typing import Literal
+from typing import Any, Literal
 
 from structnlp.data.detection import LINES_EXAMINED, detect_format
-from structnlp.data.files import FilePath, input_name, read_texts
+from structnlp.data.files import Files, input_name, read_texts
 from structnlp.data.formats import brackets, columns, tagged, text, treebank
 from structnlp.data.formats.common import MISSING, Gold, Request
 from structnlp.data.sentence import UNKNOWN_HEAD, Sentence
@@ -24,8 +24,12 @@ _STRUCTURES: dict[str, Gold] = {"conllu": "trees", "conllx": "trees", "brackets"
 _HOLDERS = {"trees": "CoNLL-U or CoNLL-X", "brackets": "Penn brackets"}
 
 
+class MissingAnnotation(InputError):
+    """A sound file that lacks what was asked of it."""
+
+
 def read_sentences(
-    path: FilePath | None,
+    path: Files,
     format: str | None = None,
     encoding: str | None = None,
     label: str | int | None = None,
@@ -48,12 +52,15 @@ def read_sentences(
         max_words: the longest sentence to accept.
         usual_column: takes the place of the last one, in CoNLL columns without a ``label``.
     """
-    name = input_name(path)
+    if isinstance(path, list | tuple):
+        raise InputError("expected one file, found a list; only the translation experiments read parallel text")
+    file: Any = path
+    name = input_name(file)
     if format not in (None, "auto", *FORMATS):
         raise InputError(f"format is {format!r}; expected one of auto, {', '.join(FORMATS)}")
     if gold not in ("tags", "trees", "brackets", "any", None):
         raise ValueError(f"gold is {gold!r}; expected 'tags', 'trees', 'brackets', 'any' or None")
-    lines = read_texts(path, encoding or "utf-8")
+    lines = read_texts(file, encoding or "utf-8")
     first, first_line = next(((number, line) for number, line in enumerate(lines, 1) if line), (0, ""))
     if not first:
         raise InputError("the input is empty", name)
@@ -65,9 +72,10 @@ def read_sentences(
         gold = _STRUCTURES.get(format, "tags") if label is None else "tags"
     request = Request(name, format, _parse_label(label), gold, usual_column)
     if gold in _HOLDERS and _STRUCTURES.get(format) != gold:
-        raise request.error(f"expected trees in {_HOLDERS[gold]}, but the format is {format}", first)
+        raise MissingAnnotation(f"expected trees in {_HOLDERS[gold]}, but the format is {format}", name, first)
     if gold == "tags" and format == "text":
-        raise request.error("expected labelled words, found plain text; data.format or --format names a format", first)
+        cause = "expected labelled words, found plain text; data.format or --format names a format"
+        raise MissingAnnotation(cause, name, first)
     sentences = _READERS[format](chain(repeat("", first - 1), opening, lines), request)
     yield from _checked(sentences, request, max_words, needs_heads)
 

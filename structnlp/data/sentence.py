@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from structnlp.data.tree import Tree
 from structnlp.errors import InputError
 
 UNKNOWN_HEAD = -1
+
+Link = tuple[int, int]  # a source word and a target word, each counted from 0
 
 
 class Line(NamedTuple):
@@ -36,6 +38,9 @@ class Sentence:
 
     Heads count words from 1, with 0 for the root and -1 for a head that is not annotated. To answer a sentence,
     pass ``dataclasses.replace(sentence, tags=...)`` to ``write_sentences``.
+
+    In parallel text ``words`` is the source. With a ``target``, the tags, heads and tree are the target's, and
+    ``confidence`` has one entry for each of a translator's words, or each of an aligner's links.
     """
 
     words: list[str]
@@ -46,13 +51,19 @@ class Sentence:
     probability: float | None = None  # of the whole answer, when it is one of several
     alternatives: "list[Sentence] | None" = None  # the k best answers
     tree: Tree | None = None  # the phrases; with one, `confidence` is that of the tags
+    target: list[str] | None = None  # the translation
+    links: list[Link] | None = None  # sorted; in gold annotation, the sure ones
+    possible_links: list[Link] | None = None  # the gold links that are not sure
+    score: float | None = None  # the model's, of the whole answer
+    details: dict[str, Any] | None = None  # further keys for `predict`, such as a derivation; JSON can hold them
     # What else the input says of each word, by names such as `column2` and `upos`. It may include the labels.
     columns: Mapping[str, Sequence[str]] = field(default_factory=dict, compare=False, repr=False)
     source: Source | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        count = len(self.words)
-        for values in (self.tags, self.heads, self.relations, self.confidence, self.tree):
+        count = len(self.words if self.target is None else self.target)
+        confidence = self.confidence if self.links is None else None
+        for values in (self.tags, self.heads, self.relations, confidence, self.tree):
             if values is not None and len(values) != count:
                 name = next(name for name in self.__match_args__ if getattr(self, name) is values)
                 raise ValueError(f"{name} has {len(values)} entries; expected one for each of {count} words")

@@ -56,11 +56,16 @@ def _ranked(block: str, is_note: Callable[[str], bool], rank: int, probability: 
 
 def write_sentences(sentences: Iterable[Sentence], path: FilePath | None = None, encoding: str | None = None) -> None:
     """Stream sentences to standard output, or to a file that appears only once it is whole."""
+    write_texts(((sentence, format_sentence(sentence)) for sentence in sentences), path, encoding)
+
+
+def write_texts(texts: Iterable[tuple[Sentence, str]], path: FilePath | None, encoding: str | None) -> None:
+    """`write_sentences`, for sentences that come with their text."""
     encoding = encoding or "utf-8"
     with open_output(path, encoding) as stream:
-        for sentence in sentences:
+        for sentence, text in texts:
             try:
-                stream.write(format_sentence(sentence))
+                stream.write(text)
             except UnicodeEncodeError as error:
                 character = error.object[error.start]
                 raise sentence.error(f"the answer holds {character!r}, which {encoding} cannot write") from error

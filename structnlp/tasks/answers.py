@@ -42,11 +42,16 @@ def _is_row(kind: type) -> bool:
 
 def as_dict(answer: Sentence) -> dict[str, Any]:
     found = {name: value for name in _ANSWER_FIELDS if (value := getattr(answer, name)) is not None}
+    found |= found.pop("details", {})
+    for name in {"links", "possible_links"} & set(found):
+        found[name] = list(map(list, found[name]))
     if answer.alternatives is not None:
         found["alternatives"] = list(map(as_dict, answer.alternatives))
     if answer.tree is not None:
         # Nested lists would be too deep for `json` in a long sentence.
-        found["tree"] = bracketed(answer.tree, answer.tags, map(escape, answer.words))
+        found["tree"] = bracketed(
+            answer.tree, answer.tags, map(escape, answer.words if answer.target is None else answer.target)
+        )
         found["phrases"] = [phrase._asdict() for phrase in answer.tree.phrases]
         for phrase, confidence in zip(found["phrases"], answer.tree.confidence or [], strict=False):
             phrase["confidence"] = confidence
@@ -56,4 +61,4 @@ def as_dict(answer: Sentence) -> dict[str, Any]:
 def emptied(answer: Sentence) -> Sentence:
     """The answer to a sentence of no words, with the same lists as ``answer``."""
     lists: dict[str, Any] = {name: [] for name in _ANSWER_FIELDS if isinstance(getattr(answer, name), list)}
-    return Sentence(**lists, tree=None if answer.tree is None else Tree(0, []))
+    return Sentence(**lists, tree=None if answer.tree is None else Tree(0, []), source=answer.source)

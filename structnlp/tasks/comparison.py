@@ -8,7 +8,7 @@ from operator import add
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from structnlp.data import Sentence, read_sentences
-from structnlp.data.files import FilePath, input_name, is_standard_stream
+from structnlp.data.files import FilePath, Files, input_name, is_standard_stream
 from structnlp.data.formats.brackets import unescape
 from structnlp.data.formats.common import MISSING
 from structnlp.data.sentence import UNKNOWN_HEAD
@@ -18,6 +18,7 @@ from structnlp.tasks.constituency.metrics import PUNCTUATION, BracketCounts, sco
 from structnlp.tasks.dependency.metrics import AttachmentCounts
 from structnlp.tasks.matching import match_scores
 from structnlp.tasks.tagging.metrics import TaggingCounts
+from structnlp.tasks.translation.line_comparison import LINE_FORMATS, compare_lines, line_format
 
 if TYPE_CHECKING:
     from structnlp.tasks.model import Model
@@ -59,7 +60,7 @@ def _brackets(
 
 
 def compare_files(
-    gold: FilePath,
+    gold: Files,
     system: FilePath,
     format: str | None = None,
     encoding: str | None = None,
@@ -68,8 +69,25 @@ def compare_files(
 ) -> Report:
     """Score what both files hold: brackets, or dependencies, or else spans or tags. Their formats may differ.
 
+    Links get their error rate and plain text gets BLEU; ``gold`` may then be the list of a parallel corpus's files.
+
     ``label`` chooses a column of tags to score, in both files unless ``system_label`` names the system's.
     """
+    if format in (None, "auto") and label is None and system_label is None:
+        format = line_format(gold, system, encoding)
+    if format in LINE_FORMATS:
+        return Report(compare_lines(gold, system, format, encoding), {})
+    return _compare_annotations(gold, system, format, encoding, label, system_label)
+
+
+def _compare_annotations(
+    gold: Any,
+    system: FilePath,
+    format: str | None,
+    encoding: str | None,
+    label: str | int | None,
+    system_label: str | int | None,
+) -> Report:
     if is_standard_stream(gold) and is_standard_stream(system):
         raise InputError("the gold and the system's sentences cannot both come from standard input")
     expected = read_sentences(gold, format, encoding, label, gold="any")
@@ -90,6 +108,8 @@ def compare_files(
 
 def compare_model(model: "Model", sentences: Iterable[Sentence]) -> Report:
     """`Model.evaluate`, with the scores of each label."""
+    if model.gold is None or not model.is_supervised:
+        raise InputError("this model's answers have no labels to compare; leave out --by-label")
     gold, inputs = tee(sentences)
     pairs = zip(gold, model.annotate(inputs), strict=True)
     tagged = _spans if model.monitor == "f1" else _tags

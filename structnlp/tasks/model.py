@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from structnlp.data import BatchPlan, Sentence, Vocabulary, read_sentences, write_sentences
-from structnlp.data.files import FilePath
+from structnlp.data.files import FilePath, Files
 from structnlp.data.formats.common import Gold
 from structnlp.learners.protocol import Problem
 from structnlp.structures.structure import Structure
@@ -87,7 +87,7 @@ class Model(Trainable):
     label_column: int | None = None  # in a file of columns, so that answers never replace one of the `inputs`
 
     @classmethod
-    def read(cls, path: FilePath | None, reading: Reading) -> Iterator[Sentence]:
+    def read(cls, path: Files, reading: Reading) -> Iterator[Sentence]:
         """The sentences of a file, or of standard input, with only as much annotation as the purpose needs."""
         purpose, format, encoding, label, column = reading
         gold = cls.gold if purpose == "score" or (purpose == "train" and cls.is_supervised) else None

@@ -1,15 +1,20 @@
 """The sentences that a run's ``data`` settings name."""
 
 import hashlib
+import logging
 import random
 from collections.abc import Mapping
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from structnlp.data import Sentence, locate_corpus
+from structnlp.data import CORPORA, Sentence, locate_corpus, locate_parallel
+from structnlp.data.files import Files
+from structnlp.data.reader import MissingAnnotation
 from structnlp.errors import InputError
 from structnlp.tasks.model import Model, Reading
+
+_log = logging.getLogger(__name__)
 
 _SAMPLES = {"tags": "sample", "trees": "sample", "brackets": "sample-brackets"}
 _DEV_FRACTION = 0.05
@@ -36,9 +41,16 @@ def read_dataset(data: Mapping[str, Any], model: type[Model]) -> Dataset:
     """Read every split now, so that a fault in the test file does not wait for the end of training."""
     scoring = Reading("score", data["format"], data["encoding"], data["label"])
     paths = _paths(data, model.sample or _SAMPLES[str(model.gold)])
-    readings = scoring._replace(purpose="train"), scoring, scoring
-    train, dev, test = (list(model.read(path, how)) if path else [] for path, how in zip(paths, readings, strict=True))
-    return Dataset(train, dev, test)
+    splits = [list(model.read(paths[0], scoring._replace(purpose="train")))]
+    for split, path in zip(Dataset._fields[1:], paths[1:], strict=True):
+        try:
+            splits.append(list(model.read(path, scoring)) if path else [])
+        except MissingAnnotation as error:
+            if model.is_supervised or data[split]:
+                raise
+            _log.info("The corpus's %s set will not be scored: %s", split, error.cause)
+            splits.append([])
+    return Dataset(*splits)
 
 
 def with_dev(dataset: Dataset, fraction: Any, model: type[Model]) -> Dataset:
@@ -58,14 +70,19 @@ def folds_of(dataset: Dataset, count: int) -> list[Dataset]:
     return [Dataset(train, dataset.dev, test) for train, test in parts]
 
 
-def _paths(data: Mapping[str, Any], sample: str) -> list[Path | None]:
+def _paths(data: Mapping[str, Any], sample: str) -> list[Files]:
     """Each split's own file if it has one, or else the named corpus's."""
-    own = [data[split] and Path(data[split]).expanduser() for split in Dataset._fields]
+    own = [data[split] and _expanded(data[split]) for split in Dataset._fields]
     if data["name"] is None and own[0]:
         return own
     if data["name"] is None and any(own):
         raise InputError("data.dev or data.test is given, but neither data.train nor a corpus name")
-    return [path or named for path, named in zip(own, locate_corpus(data["name"] or sample), strict=True)]
+    locate: Any = locate_parallel if CORPORA[sample].parallel else locate_corpus
+    return [path or named for path, named in zip(own, locate(data["name"] or sample), strict=True)]
+
+
+def _expanded(paths: str | list[str]) -> Files:
+    return Path(paths).expanduser() if isinstance(paths, str) else [Path(path).expanduser() for path in paths]
 
 
 def _hold_out(sentences: list[Sentence], fraction: float) -> tuple[list[Sentence], list[Sentence]]:

@@ -113,7 +113,7 @@ def test_a_corpus_is_read_whole_and_written_back_unchanged(local_corpus, name, s
     assert next(read_sentences(path, gold=None)).words == corpus[0].words
 
 
-@pytest.mark.parametrize("name", [name for name, corpus in CORPORA.items() if corpus.address])
+@pytest.mark.parametrize("name", [name for name, corpus in CORPORA.items() if corpus.address and corpus.files])
 def test_pinned_hashes_match_local_copies(local_corpus, name):
     hashes = {
         split: hashlib.sha256(content_of(path)).hexdigest() for split, path in local_corpus(name)._asdict().items()

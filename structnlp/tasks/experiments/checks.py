@@ -11,7 +11,7 @@ from hydra.utils import get_class
 
 from structnlp.errors import InputError
 from structnlp.tasks.experiments.catalogue import groups, suggestion
-from structnlp.tasks.experiments.overrides import PATHS
+from structnlp.tasks.experiments.overrides import DATA_FILES, PATHS
 from structnlp.tasks.experiments.settings import flatten
 
 _MAY_BE_NUMBERS = ("data.label", "cluster.partition", "cluster.account")
@@ -57,6 +57,9 @@ def check_values(config: Mapping[str, Any], defaults: Mapping[str, Any]) -> None
             is_valid, expected = type(value) is int and 0 <= value < 2**63, "a whole number, 0 or more"
         elif isinstance(default, float):
             is_valid, expected = type(value) in (int, float) and 0 <= value < math.inf, "a number, 0 or more"
+        elif key in DATA_FILES and isinstance(value, list):
+            is_valid = len(value) in (2, 3) and all(isinstance(path, str) and path for path in value)
+            expected = "one path, or for parallel text [SOURCE,TARGET] or [SOURCE,TARGET,LINKS]"
         elif key in PATHS:
             is_valid, expected = isinstance(value, str), "one path"
         else:
@@ -69,6 +72,10 @@ def check_learner(
     config: Mapping[str, Any], *, processes: int = 1, is_linear: bool = True, is_generative: bool | None = None
 ) -> None:
     """Whether the learner can work in so many processes, and on that kind of model."""
+    if "learner" not in config:
+        if processes > 1:
+            raise InputError("this model trains in one process, on all of its cores; leave trainer.devices at 1")
+        return
     learner: Any = get_class(config["learner"]["_target_"])
     name = learner.__name__.removesuffix("Learner").lower()
     if is_generative is not None and is_generative != learner.is_generative:

@@ -11,12 +11,18 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from structnlp.data.files import parse_paths
 from structnlp.errors import InputError
 from structnlp.tasks.experiments.catalogue import groups
 from structnlp.tasks.experiments.settings import flatten
 
 DATA_FILES = ("data.train", "data.dev", "data.test")
-PATHS = (*DATA_FILES, "output", "init", "encoder.vectors", "model.head_rules", "trainer.default_root_dir")
+PATHS = (
+    *DATA_FILES,
+    *("output", "init", "encoder.vectors", "trainer.default_root_dir"),
+    *("model.head_rules", "model.dictionary", "model.aligner.dictionary", "model.parser", "model.segmenter"),
+    *("model.arpa", "model.phrase_table", "model.reordering_table"),
+)
 _NAMES = ("data.name", "encoder.name")
 # What a choice on the command line brings, in the place of a file's values.
 _BRINGS = {
@@ -51,6 +57,8 @@ def _read_argument(argument: str, sweep: bool) -> tuple[str, str]:
         return key, value
     if not value:
         raise InputError(f"{key} is empty")
+    if key in DATA_FILES and isinstance(parse_paths(value), list):
+        return key, ",".join(_literal(parse_paths(each)) for each in (_split_at_commas(value) if sweep else [value]))
     is_swept = sweep and key != "output" and not os.path.exists(os.path.expanduser(value))
     return key, ",".join(_literal(os.path.expanduser(path)) for path in (value.split(",") if is_swept else [value]))
 
@@ -87,13 +95,19 @@ def _read_file(path: Path) -> tuple[str, dict[str, str]]:
     for key, value in flatten(settings).items():
         if key == "templates" and isinstance(value, list):
             raise InputError("templates names a packaged set; write your own list under model.templates", path)
-        beside = path.parent / os.path.expanduser(str(value))
-        is_path = key in PATHS or (key == "encoder.name" and os.path.isdir(beside))
-        if is_path and type(value) in (str, int) and not str(value).startswith("${"):
-            value = str(beside)
+        if key in DATA_FILES and isinstance(value, list):
+            value = [_beside(path, each) for each in value]
+        elif key in PATHS or (key == "encoder.name" and os.path.isdir(_beside(path, str(value)))):
+            value = _beside(path, value)
         # Hydra takes no quotes around the choice of a group.
         overrides[_full_key(key)] = value if value in choices.get(key, ()) else _literal(value)
     return experiment, overrides
+
+
+def _beside(file: Path, value: Any) -> Any:
+    """A path as seen from a YAML file."""
+    is_path = type(value) in (str, int) and not str(value).startswith("${")
+    return str(file.parent / os.path.expanduser(str(value))) if is_path else value
 
 
 def _full_key(key: str) -> str:

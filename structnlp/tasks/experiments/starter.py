@@ -20,7 +20,7 @@ def starter_file(target: str, arguments: list[str]) -> str:
     with hydra_errors():
         ((composed, _),) = job_settings(experiment, overrides, sweep=False)
     settings = cast(dict[str, Any], OmegaConf.to_container(composed))
-    if "learner._target_" not in overrides:
+    if "learner" in settings and "learner._target_" not in overrides:
         del settings["learner"]["_target_"]
     choices = {group: overrides[group].strip("'\"") for group in groups() if group in overrides}
     comments = _comments(source_files(experiment, [f"{group}={choice}" for group, choice in choices.items()]))

@@ -1,0 +1,1 @@
+"""Word alignment, and the translators that are built on it."""
