@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 Columns = Mapping[str, np.ndarray]  # some events, as a whole number for each of their fields
+Entries = tuple[np.ndarray, np.ndarray]  # sorted keys, and their values
 
 _FLOOR = 1e-3  # the smoothing of the poorest context, towards the uniform distribution
-_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class BackOff:
@@ -42,21 +43,25 @@ class BackOff:
             found.append(shares[_hashed(keys, events, self._outcome)] + spare[keys] * found[-1])
         return found[1:]
 
+    def tables(self) -> list[tuple[Entries, Entries]]:
+        """For each level, the poorest first: its contexts with their spare weights, and its pairs with their shares."""
+        return [((spare.keys, spare.values), (shares.keys, shares.values)) for spare, shares in self._levels]
+
     def __call__(self, events: Columns) -> np.ndarray:
         return self.estimates(events)[-1]
 
 
 class _Table:
     def __init__(self, sorted_keys: np.ndarray, values: np.ndarray, missing: float) -> None:
-        self._keys, self._values, self._missing = sorted_keys, values, missing
+        self.keys, self.values, self._missing = sorted_keys, values, missing
 
     def __getitem__(self, keys: np.ndarray) -> np.ndarray:
-        rows = self._keys[:-1].searchsorted(keys)
-        return np.where(self._keys[rows] == keys, self._values[rows], self._missing)
+        rows = self.keys[:-1].searchsorted(keys)
+        return np.where(self.keys[rows] == keys, self.values[rows], self._missing)
 
 
 def _hashed(keys: np.ndarray, events: Columns, fields: str) -> np.ndarray:
     """The fields' ranges multiply to more than 64 bits, so keys wrap around."""
     for field in fields.split():
-        keys = keys * _MULTIPLIER + events[field].astype(np.uint64)
+        keys = keys * MULTIPLIER + events[field].astype(np.uint64)
     return keys
