@@ -23,13 +23,13 @@ inlined: Any = numba.njit(inline="always")  # for the inner loops of compiled fu
 
 def compiled(function: Callable[..., Any]) -> Any:
     """The function runs without the GIL. It is compiled anew when its file changes, or one that it builds on."""
-    own_folder = folder() / _digest_of_imports(Path(function.__code__.co_filename).resolve())
+    own_folder = folder() / digest_of_imports(Path(function.__code__.co_filename).resolve())
     with mock.patch.object(numba.config, "CACHE_DIR", str(own_folder)):
         return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
 
 
 @cache
-def _digest_of_imports(file: Path) -> str:
+def digest_of_imports(file: Path) -> str:
     """numba watches only a function's own file, though the machine code holds others' helpers and constants too."""
     found, waiting = {file}, [file]
     while waiting:
