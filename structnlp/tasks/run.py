@@ -8,6 +8,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from functools import reduce
 from operator import add
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -20,7 +21,9 @@ from structnlp.tasks.cluster.team import Team
 from structnlp.tasks.fitting import Fitting
 from structnlp.tasks.model import Model, Stage
 from structnlp.tasks.run_folder import RunFolder
+from structnlp.tasks.self_trained import SelfTrained, Workspace
 from structnlp.tasks.splits import Dataset
+from structnlp.tasks.stages import Stages
 from structnlp.tasks.warm_start import warm_start
 
 _log = logging.getLogger(__name__)
@@ -59,7 +62,8 @@ class Run:
             table = checkpoint.with_suffix(".csv")
             self._stages[stage.name] = Fitting(stage.model, _stage_config(config, stage), team, checkpoint, table)
             stage.model.requires_grad_(False)
-        self._fitting = Fitting(self.model, config, team, folder.checkpoint(), folder.metrics)
+        if not isinstance(self.model, SelfTrained):
+            self._fitting = Fitting(self.model, config, team, folder.checkpoint(), folder.metrics)
 
     def complete(self) -> Results:
         """Train in a folder that has been claimed, store the model there, and give its scores by split."""
@@ -74,10 +78,16 @@ class Run:
                 weight.requires_grad = True
             helper.run(train, [])
             helper.model.requires_grad_(False)
-        self._fitting.run(train, dev if self.model.is_supervised else [])
+        stages = Stages(self.folder.path, self.config["init"] and Path(self.config["init"]).expanduser())
+        if isinstance(self.model, SelfTrained):
+            workspace = Workspace(stages, self.folder.metrics, self.blueprint.settings, self.config["seed"])
+            self.model.eval().fit(train, dev, workspace)
+        else:
+            self._fitting.run(train, dev if self.model.is_supervised else [])
         scores = {split: self._scores(sentences) for split, sentences in (("dev", dev), ("test", test)) if sentences}
         notes = {"scores": scores, "config": self.config}
         self.team.decide(lambda: storage.save(self.folder.path, self.blueprint, self.model, notes))
+        self.team.decide(stages.tidy)
         _log.info("The model is in %s", self.folder.path)
         return scores
 

@@ -15,7 +15,7 @@ from structnlp.errors import InputError
 
 MANIFEST = "model.json"
 FOLD_SCORES = "folds.json"
-_DRAFTS = f".{'[0-9a-f]' * 32}.part"  # as `open_output` names them
+DRAFTS = f".{'[0-9a-f]' * 32}.part"  # as `open_output` names them
 
 
 class RunFolder:
@@ -69,7 +69,7 @@ class RunFolder:
         with lock:
             self.refuse_finished()  # again: another run may have ended while this one read its data
             if self._identity.exists():  # a run was killed here, perhaps while it was writing
-                for draft in self.path.glob(_DRAFTS):
+                for draft in self.path.glob(DRAFTS):
                     draft.unlink()
             self._discard_other_run(identity)
             with open_output(self._identity) as stream:

@@ -9,6 +9,7 @@ from structnlp.errors import InputError
 from structnlp.tasks.blueprint import Blueprint
 from structnlp.tasks.encoders import is_transformer
 from structnlp.tasks.model import Model
+from structnlp.tasks.self_trained import SelfTrained
 from structnlp.tasks.storage import load_with_blueprint
 
 _log = logging.getLogger(__name__)
@@ -17,6 +18,8 @@ _log = logging.getLogger(__name__)
 def warm_start(folder: str, blueprint: Blueprint) -> tuple[Model, Blueprint]:
     """The model in ``folder``, and the blueprint of one that has room for both its vocabularies and the new ones."""
     trained, old = load_with_blueprint(folder, code=blueprint.code)
+    if isinstance(trained, SelfTrained) and old.experiment.split("/")[0] == blueprint.experiment.split("/")[0]:
+        return trained, blueprint
     if old.experiment != blueprint.experiment:
         raise InputError(f"init is a {old.experiment} model; expected {blueprint.experiment}", folder)
     if (old.settings.get("scheme") is None) != (blueprint.settings.get("scheme") is None):

@@ -1,0 +1,17 @@
+# @package _global_
+model:
+  segmenter: null  # the folder of an induction/segments model, which splits rare source words
+  aligner: {}
+  longest_phrase: 5  # words on each side of a phrase pair
+  smoothing: true  # Kneser-Ney estimates of phrase probabilities; false gives relative frequencies
+  phrase_table: null  # a table in Moses's text format, which takes the place of aligning and extracting
+  reordering_table: null  # a Moses table of the kind msd-bidirectional-fe
+  order: 4  # of the language model
+  arpa: null  # an ARPA file, which takes the place of the language model of the training text
+  classes: 200  # word classes for a second language model; 0 leaves it out
+  class_order: 6
+  pair_order: 3  # of a third, over target words paired with their source words; 0 leaves it out
+  options: 20  # translations tried for each source phrase
+  without: []  # features whose weights stay 0, such as [class_model]
+  tuning_rounds: 8  # 0 keeps the first weights, or those of init
+  tuning_k: 100  # translations of each dev sentence in a round

@@ -1,0 +1,104 @@
+"""Language models as ARPA files."""
+
+import math
+import re
+from array import array
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from structnlp.data import open_output
+from structnlp.data.files import FilePath, read_lines
+from structnlp.data.formats.common import split_tokens
+from structnlp.data.sentence import Line
+from structnlp.errors import InputError
+from structnlp.tasks.translation.ngrams import END, RESERVED, START, UNKNOWN, Ngrams
+from structnlp.tasks.translation.ragged import Ragged, offsets
+from structnlp.tasks.translation.spelling import Spelling, texts
+from structnlp.tasks.translation.trie import level_starts, number_rows, parents, spell
+
+_MARKS = {"<unk>": UNKNOWN, "<s>": START, "</s>": END}
+_LOG_10 = math.log(10)
+_FLOOR = -100.0  # for probability 0, and for the unknown word if the file lacks it, as in KenLM
+_SIZE = re.compile(r"ngram\s+([0-9]{1,3})\s*=\s*([0-9]{1,15})")
+
+
+def write_arpa(path: FilePath, model: Ngrams, spelling: Spelling) -> None:
+    words, is_context = [*_MARKS, *spelling.written[RESERVED:]], model.backoffs != 0
+    is_context[parents(model.keys[1:])] = True
+    levels = [np.arange(*ends) for ends in pairwise(level_starts(model.keys)[1:])]
+    levels = [nodes[~np.isnan(model.log_probs[nodes])] for nodes in levels]
+    with open_output(path) as stream:
+        stream.write("\\data\\\n")
+        stream.writelines(f"ngram {order}={len(nodes)}\n" for order, nodes in enumerate(levels, 1))
+        for order, nodes in enumerate(levels, 1):
+            stream.write(f"\n\\{order}-grams:\n")
+            log_probs, backoffs = ((values[nodes] / np.float64(_LOG_10)).tolist() for values in model[1:])
+            rows = zip(log_probs, texts(spell(model.keys, nodes), words), backoffs, is_context[nodes], strict=True)
+            stream.writelines(
+                f"{log_prob:.9g}\t{text}\t{backoff:.9g}\n" if has_backoff else f"{log_prob:.9g}\t{text}\n"
+                for log_prob, text, backoff, has_backoff in rows
+            )
+        stream.write("\n\\end\\\n")
+
+
+def read_arpa(path: FilePath, spelling: Spelling) -> Ngrams:
+    """The file may be pruned, so that it lacks the beginnings or the ends of some of its n-grams."""
+    tokens, lengths, numbers, values, unigrams = array("i"), array("i"), array("q"), array("d"), set()
+    for order, (number, text) in _ngram_lines(path):
+        fields = split_tokens(text)
+        try:
+            log_prob, backoff = float(fields[0]), float(fields[-1]) if len(fields) == order + 2 else 0.0
+        except ValueError:
+            log_prob = backoff = math.nan
+        if not (log_prob <= 0 and backoff < -_FLOOR and order < len(fields) <= order + 2):
+            expected = f"a log probability of at most 0, {order} word{'s' * (order > 1)} and perhaps a back-off weight"
+            raise InputError(f"expected {expected}, found {text!r:.80}", path, number)
+        ngram = [_MARKS[word] if word in _MARKS else spelling[word] for word in fields[1 : order + 1]]
+        if order == 1:
+            unigrams.update(ngram)
+        elif not unigrams.issuperset(ngram):
+            raise InputError("this n-gram has a word that is not among the 1-grams", path, number)
+        tokens.extend(ngram)
+        lengths.append(order)
+        numbers.append(number)
+        values.extend((max(log_prob, _FLOOR), max(backoff, _FLOOR)))
+    if not {START, END} <= unigrams:
+        raise InputError("the 1-grams must include <s> and </s>", path)
+
+    ngrams = Ragged(np.append(tokens, UNKNOWN), offsets([*lengths, 1]))
+    keys, nodes = number_rows(ngrams)
+    nodes, places = nodes[:-1], np.arange(len(lengths))
+    if len(repeated := np.setdiff1d(places, np.unique(nodes, return_index=True)[1])):
+        raise InputError("this n-gram is listed twice", path, numbers[repeated[0]])
+    log_probs, backoffs = np.full(len(keys), np.nan, np.float32), np.zeros(len(keys), np.float32)
+    log_probs[0], log_probs[1 + UNKNOWN] = 0, _FLOOR * _LOG_10
+    log_probs[nodes], backoffs[nodes] = np.reshape(values, (-1, 2)).T * _LOG_10
+    return Ngrams(keys, log_probs, backoffs)
+
+
+def _ngram_lines(path: FilePath) -> Iterator[tuple[int, Line]]:
+    """Each with its order. The sections must be those that the header announces."""
+    lines = (Line(number, text.lstrip(" \t")) for number, text in read_lines(path, "utf-8") if text)
+    if not any(line.text == "\\data\\" for line in lines):  # anything may come before it
+        raise InputError("is not an ARPA file: no line says \\data\\", path)
+    sizes: list[int] = []
+    order = count = 0
+    for line in lines:
+        if not order and (size := _SIZE.fullmatch(line.text)) and int(size[1]) == len(sizes) + 1:
+            sizes.append(int(size[2]))
+        elif order and not line.text.startswith("\\"):
+            count += 1
+            yield order, line
+        elif order and count != sizes[order - 1]:
+            cause = f"the header announces {sizes[order - 1]:,} {order}-grams, and there are {count:,}"
+            raise InputError(cause, path, line.number)
+        else:
+            expected = f"\\{order + 1}-grams:" if order < len(sizes) else "\\end\\" if sizes else "ngram 1=COUNT"
+            if line.text != expected or not sizes:
+                raise InputError(f"expected {expected}, found {line.text!r:.80}", path, line.number)
+            if order == len(sizes):
+                return
+            order, count = order + 1, 0
+    raise InputError("is cut short: no line says \\end\\", path)

@@ -1,0 +1,1 @@
+"""Phrase-based translation by stack decoding."""

@@ -1,0 +1,38 @@
+"""The phrase-based translator."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from structnlp.data import Vocabulary
+from structnlp.nn.jit import in_pieces
+from structnlp.tasks.translation.derivations import Derivations, words_and_features
+from structnlp.tasks.translation.model import Batch, Translator
+from structnlp.tasks.translation.moves import ORDER_WEIGHTS, WIDEST_LIMIT, Moves, order_features
+from structnlp.tasks.translation.phrase import stacks
+from structnlp.tasks.translation.ragged import Ragged, offsets
+from structnlp.tasks.translation.recipe import check_range
+
+
+class PhraseTranslator(Translator):
+    own_weights = ORDER_WEIGHTS
+
+    def __init__(self, vocabularies: Mapping[str, Vocabulary], *, beam: int, distortion_limit: int, **shared: Any):
+        super().__init__(vocabularies, **shared)
+        self.beam = check_range("beam", beam, 1, 10**9)
+        self.distortion_limit = check_range("distortion_limit", distortion_limit, 0, WIDEST_LIMIT)
+
+    def search(self, batch: Batch, weights: np.ndarray, k: int) -> Derivations:
+        options, table, lm = batch.options, self.table.value, self.lm
+        moves, found = Moves.of(options, table, lm, weights), [Any] * len(batch.words)
+
+        def work(own: slice) -> None:
+            found[own.start] = stacks.search(options, own.start, moves, lm, self.beam, self.distortion_limit, k)
+
+        in_pieces(work, len(found), 1)
+        scores, paths = zip(*found, strict=True)
+        steps = Ragged.join(paths)
+        words, features = words_and_features(options, lm, steps)
+        features = np.hstack([features, order_features(options, table, steps)])
+        return Derivations(offsets(list(map(len, scores))), np.concatenate(scores), features, words, steps)

@@ -1,0 +1,77 @@
+"""From parallel text to a phrase table and language models, each made in a stored stage or read from a file."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from structnlp.data import Sentence, Vocabulary
+from structnlp.tasks.stages import Stages
+from structnlp.tasks.translation.arpa import read_arpa
+from structnlp.tasks.translation.extraction import Bitext, Occurrences, extract
+from structnlp.tasks.translation.kneser_ney import estimate
+from structnlp.tasks.translation.language_models import LanguageModels, class_model, pair_model
+from structnlp.tasks.translation.moses import read_phrase_table, read_reordering_table
+from structnlp.tasks.translation.phrase_table import PhraseTable
+from structnlp.tasks.translation.ragged import Ragged
+from structnlp.tasks.translation.recipe import Recipe
+from structnlp.tasks.translation.scoring import build_table, score_phrases
+from structnlp.tasks.translation.spelling import Spelling, vocabulary_of
+
+
+class Corpus(NamedTuple):
+    """The training text, with its source words split if the translator splits them."""
+
+    sentences: Sequence[Sentence]
+    bitext: Bitext
+    longest_phrase: int
+
+    def phrases(self) -> tuple[Occurrences, np.ndarray]:
+        """The occurrences of the phrase pairs, and each one's entry in a table that was made from this text."""
+        occurrences = extract(self.bitext, self.longest_phrase)
+        return occurrences, score_phrases(self.bitext, occurrences, smooth=False)[1]
+
+
+class Parts(NamedTuple):
+    vocabularies: dict[str, Vocabulary]
+    corpus: Corpus
+    table: PhraseTable
+    models: LanguageModels
+
+
+def build_parts(sentences: Sequence[Sentence], recipe: Recipe, escaped: bool, stages: Stages) -> Parts:
+    """With a phrase table of the user's, nothing is aligned, and so there is no model of word pairs."""
+    sides = [each.words for each in sentences], [each.target or [] for each in sentences]
+    vocabularies = list(map(vocabulary_of, sides))
+    sources, targets = (Ragged.of(list(map(own.encode, side))) for own, side in zip(vocabularies, sides, strict=True))
+    source_words, target_words = (Spelling(vocabulary, escaped) for vocabulary in vocabularies)
+
+    if recipe.arpa:
+        words = read_arpa(recipe.arpa, target_words)
+    else:
+        words = stages.run("language-model", estimate, targets, recipe.order)
+    if recipe.phrase_table:
+        bitext = Bitext(sources, targets, Ragged.of([[]] * len(sentences), 2))
+        table, pairs = read_phrase_table(recipe.phrase_table, source_words, target_words), pair_model(bitext, 0)
+    else:
+        bitext = Bitext(sources, targets, _links(sentences, recipe, stages))
+        table = stages.run("phrase-table", build_table, bitext, recipe.longest_phrase, recipe.smoothing)
+        pairs = stages.run("pair-model", pair_model, bitext, recipe.pair_order)
+    if recipe.reordering_table:
+        table = read_reordering_table(recipe.reordering_table, table, source_words, target_words)
+    classes = stages.run("class-model", class_model, targets, recipe.classes, recipe.class_order)
+    return Parts(
+        {"source": source_words.vocabulary, "target": target_words.vocabulary},
+        Corpus(sentences, bitext, recipe.longest_phrase),
+        table,
+        LanguageModels(words, classes, pairs),
+    )
+
+
+def _links(sentences: Sequence[Sentence], recipe: Recipe, stages: Stages) -> Ragged:
+    """The text's own links, if it has them."""
+    if all(sentence.links is not None for sentence in sentences):
+        return Ragged.of([sentence.links or [] for sentence in sentences], 2)
+    from structnlp.tasks.translation.aligning import align_corpus  # which prediction need not load
+
+    return Ragged(*stages.run("alignment", align_corpus, sentences, **recipe.aligner))
