@@ -44,7 +44,7 @@ def check_values(config: Mapping[str, Any], defaults: Mapping[str, Any]) -> None
             raise InputError(f"{key} is {values[key]!r}; expected {annotation.replace('typing.', '')}")
     for key, default in flatten(defaults).items():
         value: Any = values.get(key)
-        if key.startswith("trainer.") or key not in values or value is default:
+        if key.startswith("trainer.") or key not in values or value is default or str(default).startswith("${"):
             continue
         if default == "auto" and key != "data.format":  # what else it may be is for its user to say
             is_valid = isinstance(value, str | bool) or (type(value) in (int, float) and 0 <= value < math.inf)
@@ -82,6 +82,8 @@ def check_learner(
         raise InputError(
             f"learner={name} cannot train this model; choose {'em' if is_generative else 'crf, svm or perceptron'}"
         )
+    if name == "direct" and config.get("model", {}).get("agreement"):
+        raise InputError("model.agreement changes EM's counts, and has no gradient for learner=direct; set it to false")
     if learner.needs_linear and not is_linear:
         raise InputError(f"learner={name} trains only linear models; choose crf, svm or perceptron")
     if processes > 1 and not learner.can_be_split:

@@ -22,6 +22,7 @@ PATHS = (
     *("output", "init", "encoder.vectors", "trainer.default_root_dir"),
     *("model.head_rules", "model.dictionary", "model.aligner.dictionary", "model.parser", "model.segmenter"),
     *("model.arpa", "model.phrase_table", "model.reordering_table"),
+    *("model.dictionary_corpus", "model.labelled", "model.tag_map"),
 )
 _NAMES = ("data.name", "encoder.name")
 # What a choice on the command line brings, in the place of a file's values.
