@@ -43,7 +43,7 @@ def best_paths(
 ) -> tuple[np.ndarray, Ragged]:
     """The scores, and the steps as rows (option, start, end, tag). No path has more than ``longest`` steps."""
     scores, steps, starts = np.empty(k), np.empty((k * longest, 4), np.int32), np.zeros(k + 1, np.int64)
-    room, found = _FIRST_ROOM * (k + longest), NONE
+    room, found = _FIRST_ROOM * (k + longest), 0 if heads[goal] == NONE else NONE
     while found == NONE:
         scratch = np.empty(room, _SUFFIX), np.empty(room, HEAP), np.full(len(heads), NONE, np.int32)
         found, room = _best_paths(arcs, heads, goal, *targets, *scratch, scores, steps, starts), 4 * room

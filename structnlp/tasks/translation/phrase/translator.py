@@ -7,10 +7,10 @@ import numpy as np
 
 from structnlp.data import Vocabulary
 from structnlp.nn.jit import in_pieces
+from structnlp.tasks.translation import stacks
 from structnlp.tasks.translation.derivations import Derivations, words_and_features
 from structnlp.tasks.translation.model import Batch, Translator
 from structnlp.tasks.translation.moves import ORDER_WEIGHTS, WIDEST_LIMIT, Moves, order_features
-from structnlp.tasks.translation.phrase import stacks
 from structnlp.tasks.translation.ragged import Ragged, offsets
 from structnlp.tasks.translation.recipe import check_range
 

@@ -5,6 +5,8 @@ one node of a lattice. They rank by their score, the future cost of the uncovere
 of those. For n words, a beam b, a distortion limit d and t options a start, the work is O(n b d t).
 """
 
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,39 +24,55 @@ from structnlp.tasks.translation.ragged import Ragged
 _MODELS = len(NGRAM_FEATURES)
 # A signature: all that later scores read. The last phrase's start and option are there for lexicalised reordering.
 _GAP, _WINDOW, _START, _END, _OPTION, _STATES = range(6)
-_SCORE, _FUTURE, _RANK = range(3)
+SCORE, _FUTURE, _RANK = range(3)
 _ARCS_PER_HYPOTHESIS = 16  # room for a stack, which is enlarged if it proves too little
 _MOST_FIRST_ROOM = 1 << 14
 
 
-class _Lattice(NamedTuple):
+class Lattice(NamedTuple):
     signatures: np.ndarray
     values: np.ndarray
     heads: np.ndarray
     arcs: np.ndarray
     kept: np.ndarray  # the nodes of each stack in turn, the best first
+    stacks: np.ndarray  # where each starts in `kept`
+    sizes: np.ndarray  # the numbers of nodes and of arcs
     index: np.ndarray  # a hash table of nodes, in which those of earlier stacks count as free slots
     heap: np.ndarray
 
     @classmethod
-    def empty(cls, length: int, room: int) -> "_Lattice":
+    def empty(cls, length: int, room: int) -> "Lattice":
         size = (length + 1) * room + 2
-        signatures, values = np.empty((size, _STATES + _MODELS), np.int64), np.empty((size, 3))
-        heads, kept, index = np.empty(size, np.int32), np.empty(size, np.int64), np.zeros(2 * room, np.int32)
-        return cls(signatures, values, heads, np.empty(size, ARC), kept, index, np.empty(room + 1, HEAP))
+        nodes = np.empty((size, _STATES + _MODELS), np.int64), np.empty((size, 3)), np.empty(size, np.int32)
+        counts = np.empty(size, np.int64), np.empty(length + 2, np.int64), np.empty(2, np.int64)
+        return cls(*nodes, np.empty(size, ARC), *counts, np.zeros(2 * room, np.int32), np.empty(room + 1, HEAP))
+
+    def best_paths(self, targets: Ragged, k: int) -> tuple[np.ndarray, Ragged]:
+        """Once all stacks are filled: the scores and steps of up to k derivations with different words."""
+        goal = int(self.sizes[0])
+        return best_paths(self.arcs, self.heads[: goal + 1], goal, targets, k, len(self.stacks) - 2)
+
+
+def attempts(
+    options: Options, sentence: int, moves: Moves, lm: np.ndarray, beam: int, limit: int
+) -> Iterator[tuple[Lattice, Callable[[int, int], bool]]]:
+    """Ever larger lattices, each with a function that fills a range of its stacks and says whether they had room.
+
+    Between stacks a caller may change the SCORE of the nodes that were kept. One of -inf has no children.
+    """
+    spans = options.spans[options.starts[sentence] : options.starts[sentence + 1]]
+    given = spans, future_costs(spans, options.estimates), options.scores, options.tokens, options.targets.starts
+    room = min(1 << (_ARCS_PER_HYPOTHESIS * beam).bit_length(), _MOST_FIRST_ROOM)
+    while True:
+        lattice, room = Lattice.empty(len(spans), room), 4 * room
+        yield lattice, partial(_fill, *given, *moves, lm, beam, limit, *lattice)
 
 
 def search(
     options: Options, sentence: int, moves: Moves, lm: np.ndarray, beam: int, limit: int, k: int
 ) -> tuple[np.ndarray, Ragged]:
-    """The scores and steps of up to k derivations with different words, the best first."""
-    spans = options.spans[options.starts[sentence] : options.starts[sentence + 1]]
-    costs, tokens = future_costs(spans, options.estimates), (options.tokens, options.targets.starts)
-    room, goal = min(1 << (_ARCS_PER_HYPOTHESIS * beam).bit_length(), _MOST_FIRST_ROOM), NONE
-    while goal == NONE:
-        lattice, room = _Lattice.empty(len(spans), room), 4 * room
-        goal = _search(spans, costs, options.scores, *tokens, *moves, lm, beam, limit, *lattice)
-    return best_paths(lattice.arcs, lattice.heads[: goal + 1], goal, options.targets, k, len(spans))
+    tried = attempts(options, sentence, moves, lm, beam, limit)
+    return next(lattice for lattice, fill in tried if fill(1, len(lattice.stacks) - 1)).best_paths(options.targets, k)
 
 
 @compiled
@@ -76,7 +94,7 @@ def _recombined(signatures: np.ndarray, index: np.ndarray, first: int, new: int)
 
 
 @compiled
-def _search(
+def _fill(
     spans: np.ndarray,
     costs: np.ndarray,
     scores: np.ndarray,
@@ -97,20 +115,24 @@ def _search(
     heads: np.ndarray,
     arcs: np.ndarray,
     kept: np.ndarray,
+    stacks: np.ndarray,
+    sizes: np.ndarray,
     index: np.ndarray,
     heap: np.ndarray,
-) -> int:
-    """The goal node, or NONE if a stack ran out of room."""
-    length, no_option = len(spans), len(scores)
-    for column in range(_STATES):
-        signatures[0, column] = no_option if column == _OPTION else 0
-    for model in range(_MODELS):
-        signatures[0, _STATES + model] = advance(lm, model, np.int64(START))[1]
-    values[0, _SCORE], values[0, _FUTURE], kept[0] = 0.0, costs[0, length], 0
-    stacks = np.empty(length + 2, np.int64)  # where each starts in `kept`
-    stacks[0], stacks[1], nodes, arc = 0, 1, np.int64(1), np.int64(0)
+    first_stack: int,
+    end_stack: int,
+) -> bool:
+    length = len(spans)
+    if first_stack == 1:
+        for column in range(_STATES):
+            signatures[0, column] = len(scores) if column == _OPTION else 0
+        for model in range(_MODELS):
+            signatures[0, _STATES + model] = advance(lm, model, np.int64(START))[1]
+        values[0, SCORE], values[0, _FUTURE], kept[0] = 0.0, costs[0, length], 0
+        stacks[0], stacks[1], sizes[0], sizes[1] = 0, 1, 1, 0
+    nodes, arc = sizes[0], sizes[1]
 
-    for covered in range(1, length + 1):
+    for covered in range(first_stack, end_stack):
         first, last_arc, is_last = nodes, arc + len(heap) - 1, covered == length
         bar, ranks = -np.inf, np.int64(0)  # the heap holds the best ranks, and `bar` is the least of a full beam
         for size in range(min(spans.shape[1], covered), 0, -1):
@@ -122,7 +144,7 @@ def _search(
                     signatures[parent, _END],
                 )
                 run = next_run(gap, window, gap, length)
-                while run[0] < length:
+                while run[0] < length and values[parent, SCORE] > -np.inf:
                     for start in range(*allowed_starts(gap, previous_end, run, size, limit)):
                         end, options = start + size, range(spans[start, size - 1, 0], spans[start, size - 1, 1])
                         if not len(options):
@@ -132,7 +154,7 @@ def _search(
                         future += values[parent, _FUTURE]
                         ahead = 0.0 if is_last else future - distortion * abs(end - new_gap)
                         turn = orientation(signatures[parent, _START], previous_end, start, end)
-                        base = values[parent, _SCORE] - distortion * abs(start - previous_end)
+                        base = values[parent, SCORE] - distortion * abs(start - previous_end)
                         base += reordering[signatures[parent, _OPTION], ORIENTATIONS + turn]
                         for order in options:
                             option = ranked[order]
@@ -153,7 +175,7 @@ def _search(
                             if hope < bar:
                                 continue
                             if arc == last_arc:
-                                return NONE
+                                return False
 
                             signatures[nodes, _GAP], signatures[nodes, _WINDOW] = new_gap, new_window
                             signatures[nodes, _START], signatures[nodes, _END] = start * (start > gap), end
@@ -168,17 +190,17 @@ def _search(
                             step["total"], step["previous"], step["option"] = score, parent, option
                             step["start"], step["end"], step["tag"] = start, end, 0
                             if add_arc(arcs, heads, node, arc):
-                                values[node, _SCORE], values[node, _RANK] = score, score + ahead
+                                values[node, SCORE], values[node, _RANK] = score, score + ahead
                             arc += 1
                     run = next_run(gap, window, run[1], length) if run[1] < length else (length, length)
         stacks[covered + 1] = _keep_best(values, first, nodes, bar, beam, heap, kept, stacks[covered])
 
-    heads[nodes] = NONE
-    for place in range(stacks[length], stacks[length + 1]):
-        arcs[arc]["total"], arcs[arc]["previous"], arcs[arc]["option"] = values[kept[place], _SCORE], kept[place], NONE
-        add_arc(arcs, heads, nodes, arc)
+    sizes[0], sizes[1], heads[nodes] = nodes, arc, NONE
+    for node in kept[stacks[length] : stacks[length + 1]] if end_stack > length else kept[:0]:
+        arcs[arc]["total"], arcs[arc]["previous"], arcs[arc]["option"] = values[node, SCORE], node, NONE
+        add_arc(arcs, heads, nodes, arc)  # the goal
         arc += 1
-    return nodes  # type: ignore[return-value]
+    return True
 
 
 @compiled
