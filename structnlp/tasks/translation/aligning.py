@@ -1,0 +1,53 @@
+"""Align a corpus in one call, with no run folder."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import yaml
+
+from structnlp.data import BatchPlan, Sentence
+from structnlp.data.sentence import Link
+from structnlp.errors import InputError
+from structnlp.learners.ascent import fit
+from structnlp.tasks.experiments.catalogue import CONFIGS, suggestion
+from structnlp.tasks.experiments.checks import check_values
+from structnlp.tasks.translation.aligner import Aligner
+
+
+class Links(NamedTuple):
+    """Pair n has the rows ``pairs[starts[n] : starts[n + 1]]``, each a source word and a target word, sorted."""
+
+    pairs: np.ndarray
+    starts: np.ndarray
+
+    def of(self, pair: int) -> list[Link]:
+        return list(map(tuple, self.pairs[self.starts[pair] : self.starts[pair + 1]].tolist()))
+
+
+def untrained_aligner(pairs: Sequence[Sentence], **settings: Any) -> Aligner:
+    """``settings`` are the ``model.*`` keys of ``translation/align``, which also gives their defaults."""
+    defaults = yaml.safe_load((CONFIGS / "experiment/translation/align.yaml").read_text("utf-8"))["model"]
+    for name in settings.keys() - defaults.keys():
+        raise InputError(f"the aligner has no setting {name}; {suggestion(name, defaults, f'it has {list(defaults)}')}")
+    check_values(settings, defaults)
+    vocabularies, settings = Aligner.survey(pairs, defaults | settings)
+    try:
+        model = Aligner(vocabularies, **settings)
+    except ValueError as error:
+        raise InputError(str(error)) from error
+    model.initialize(pairs, None)
+    return model
+
+
+def collated_batches(model: Aligner, examples: Sequence[np.ndarray]) -> list[Any]:
+    plan = BatchPlan(list(map(len, examples)), model.cost, model.batch_words)
+    return [model.collate([examples[row] for row in rows]) for rows in plan.in_order()]
+
+
+def align_corpus(pairs: Sequence[Sentence], **settings: Any) -> Links:
+    """Train an aligner by EM on the pairs' words, and give their links. For ``settings``, see `untrained_aligner`."""
+    model = untrained_aligner(pairs, **settings)
+    examples = model.prepare(pairs)
+    fit(model, collated_batches(model, examples))
+    return Links(*model.eval().align(examples))
