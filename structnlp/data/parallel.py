@@ -9,6 +9,7 @@ from typing import Any
 from structnlp.data.files import FilePath, Files, input_name, is_standard_stream, read_texts
 from structnlp.data.formats.common import split_tokens
 from structnlp.data.formats.links import parse_links
+from structnlp.data.reader import read_sentences
 from structnlp.data.sentence import Sentence, Source
 from structnlp.errors import InputError
 
@@ -38,12 +39,7 @@ def read_lines_of_words(
     path: FilePath | None, encoding: str | None = None, max_words: int | None = None
 ) -> Iterator[Sentence]:
     """Stream a sentence for each line. No token has a special meaning."""
-    name, number = input_name(path), 0
-    for number, line in enumerate(read_texts(path, encoding or "utf-8"), 1):
-        words = _words(line, max_words, name, number)
-        yield Sentence(words, source=_source(name, "lines", [line], number, words))
-    if not number:
-        raise InputError("the input is empty", name)
+    return read_sentences(path, "text", encoding, gold=None, max_words=max_words, keep_lines=True)
 
 
 def read_in_step(paths: Sequence[FilePath], encoding: str | None) -> list[list[str]]:
@@ -91,7 +87,7 @@ def _read_sides(paths: Sequence[FilePath], encoding: str | None, max_words: int 
         texts[:2] = ([line.partition("\t")[2] for line in lines] for lines in texts[:2])
     for number, lines in enumerate(zip(*texts, strict=True), 1):
         words, target = _words(lines[0], max_words, names[0], number), _words(lines[1], max_words, names[1], number)
-        pair = Sentence(words, target=target, source=_source(names[0], "pairs", list(lines[:2]), number, words))
+        pair = Sentence(words, target=target, source=_source(names[0], list(lines[:2]), number, words))
         if len(lines) == 3:
             pair.links, pair.possible_links = parse_links(lines[2], names[2], number, (len(words), len(target)))
         yield pair
@@ -115,7 +111,7 @@ def _read_joined(path: FilePath | None, encoding: str | None, max_words: int | N
         cut = tokens.index(SEPARATOR)
         sides = [" ".join(tokens[:cut]), " ".join(tokens[cut + 1 :])]
         words, target = (_words(side, max_words, name, number) for side in sides)
-        yield Sentence(words, target=target, source=_source(name, "pairs", sides, number, words))
+        yield Sentence(words, target=target, source=_source(name, sides, number, words))
 
 
 def _words(line: str, max_words: int | None, name: str, number: int) -> list[str]:
@@ -125,5 +121,5 @@ def _words(line: str, max_words: int | None, name: str, number: int) -> list[str
     return words
 
 
-def _source(name: str, format: str, lines: list[str], number: int, words: list[str]) -> Source:
-    return Source(name, format, lines, (number,) * len(lines), bytes(len(words) or 1))
+def _source(name: str, lines: list[str], number: int, words: list[str]) -> Source:
+    return Source(name, "pairs", lines, (number,) * len(lines), bytes(len(words) or 1))

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from structnlp.data.detection import LINES_EXAMINED, detect_format
 from structnlp.data.files import Files, input_name, read_texts
 from structnlp.data.formats import brackets, columns, tagged, text, treebank
-from structnlp.data.formats.common import MISSING, Gold, Request
+from structnlp.data.formats.common import MISSING, Gold, Request, split_fields
 from structnlp.data.sentence import UNKNOWN_HEAD, Sentence
 from structnlp.errors import InputError
 
@@ -34,9 +34,10 @@ def read_sentences(
     encoding: str | None = None,
     label: str | int | None = None,
     *,
-    gold: Gold | Literal["any"] = "tags",
+    gold: Gold | Literal["any", "given"] = "tags",
     max_words: int | None = None,
     usual_column: int | None = None,
+    keep_lines: bool = False,
 ) -> Iterator[Sentence]:
     """Stream the sentences of a file, gzipped or not. Any fault in it raises ``InputError``.
 
@@ -48,9 +49,12 @@ def read_sentences(
             CoNLL-U and CoNLL-X, and the last of CoNLL columns. Predicted tags are written to the same column.
         gold: the annotations to read and check: ``tags``; ``trees`` for tags, heads and relations (a CoNLL-X tree
             may have several roots, and ``_`` as a head reads as -1); ``brackets`` for tags and phrases; ``any`` for
-            whichever of these the format holds (tags if ``label`` is given); or None for the words alone.
+            whichever of these the format holds (tags if ``label`` is given); ``given`` for tags if it has any; or
+            None for the words alone.
         max_words: the longest sentence to accept.
         usual_column: takes the place of the last one, in CoNLL columns without a ``label``.
+        keep_lines: whether every line of plain text is a sentence, an empty one too. Unless ``format`` says otherwise,
+            a file that opens with no space or tab is then plain text.
     """
     if isinstance(path, list | tuple):
         raise InputError("expected one file, found a list; only the translation experiments read parallel text")
@@ -58,17 +62,25 @@ def read_sentences(
     name = input_name(file)
     if format not in (None, "auto", *FORMATS):
         raise InputError(f"format is {format!r}; expected one of auto, {', '.join(FORMATS)}")
-    if gold not in ("tags", "trees", "brackets", "any", None):
-        raise ValueError(f"gold is {gold!r}; expected 'tags', 'trees', 'brackets', 'any' or None")
+    if gold not in ("tags", "trees", "brackets", "any", "given", None):
+        raise ValueError(f"gold is {gold!r}; expected 'tags', 'trees', 'brackets', 'any', 'given' or None")
     lines = read_texts(file, encoding or "utf-8")
-    first, first_line = next(((number, line) for number, line in enumerate(lines, 1) if line), (0, ""))
-    if not first:
+    first, first_line = 0, ""
+    for first_line in lines:
+        first += 1
+        if first_line:
+            break
+    if not (first if keep_lines else first_line):
         raise InputError("the input is empty", name)
     opening = [first_line, *islice(lines, LINES_EXAMINED)]
     if format is None or format == "auto":
-        format = detect_format(name, opening, "tags" if gold == "any" else gold)
-    needs_heads = gold == "trees"
-    if gold == "any":
+        is_unspaced = keep_lines and not any(" " in line or "\t" in line for line in opening)
+        wanted: Any = {"any": "tags", "given": None}.get(gold or "", gold)
+        format = "text" if is_unspaced else detect_format(name, opening, wanted)
+    needs_tags, needs_heads = gold != "given", gold == "trees"
+    if gold == "given":
+        gold = "tags" if _has_tags(format, opening) else None
+    elif gold == "any":
         gold = _STRUCTURES.get(format, "tags") if label is None else "tags"
     request = Request(name, format, _parse_label(label), gold, usual_column)
     if gold in _HOLDERS and _STRUCTURES.get(format) != gold:
@@ -76,8 +88,15 @@ def read_sentences(
     if gold == "tags" and format == "text":
         cause = "expected labelled words, found plain text; data.format or --format names a format"
         raise MissingAnnotation(cause, name, first)
-    sentences = _READERS[format](chain(repeat("", first - 1), opening, lines), request)
-    yield from _checked(sentences, request, max_words, needs_heads)
+    read = text.read_every_line if keep_lines and format == "text" else _READERS[format]
+    sentences = read(chain(repeat("", first - 1), opening, lines), request)
+    yield from _checked(sentences, request, max_words, needs_tags, needs_heads)
+
+
+def _has_tags(format: str, opening: list[str]) -> bool:
+    if format == "columns":
+        return any(len(split_fields(line)) > 1 for line in opening if not columns.is_note(line))
+    return format != "text"
 
 
 def _parse_label(label: str | int | None) -> str | int | None:
@@ -92,7 +111,7 @@ def _parse_label(label: str | int | None) -> str | int | None:
 
 
 def _checked(
-    sentences: Iterator[Sentence], request: Request, max_words: int | None, needs_heads: bool
+    sentences: Iterator[Sentence], request: Request, max_words: int | None, needs_tags: bool, needs_heads: bool
 ) -> Iterator[Sentence]:
     has_sentences = has_tags = has_heads = False
     for sentence in sentences:
@@ -104,7 +123,7 @@ def _checked(
         yield sentence
     if not has_sentences:
         raise request.error("the input has no sentences, only comments or document marks")
-    if request.gold == "tags" and not has_tags:
+    if needs_tags and request.gold == "tags" and not has_tags:
         raise request.error(f"every label is {MISSING!r}; data.label chooses another column")
     if needs_heads and not has_heads:
         raise request.error(f"every head is {MISSING!r}; expected trees, or at least some of their arcs")

@@ -63,6 +63,12 @@ def test_pairs_are_read_as_they_were_written(tmp_path_factory, corpus, is_number
         assert [each.words for each in read_lines_of_words(paths[0])] == [pair.words for pair in corpus]
 
 
+def test_a_word_list_keeps_its_empty_lines_and_tags_may_be_optional(tmp_path):
+    words, tagged, column = written(tmp_path, words="\na/b\n\nc/d\n", tagged="a/_ b/_\n", column="a\nb\n\nc\nd\n")
+    assert [each.words for each in read_sentences(words, gold=None, keep_lines=True)] == [[], ["a/b"], [], ["c/d"]]
+    assert [next(read_sentences(path, gold="given")).tags for path in (tagged, column)] == [["_", "_"], None]
+
+
 def test_one_file_holds_both_sides(tmp_path):
     (path,) = written(tmp_path, both="a b ||| c\n\n||| d|||e\n")
     assert [(p.words, p.target) for p in read_pairs(path)] == [(["a", "b"], ["c"]), ([], []), ([], ["d|||e"])]

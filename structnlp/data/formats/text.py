@@ -7,7 +7,12 @@ from structnlp.data.sentence import Sentence, Source
 
 
 def read(lines: Iterable[str], request: Request) -> Iterator[Sentence]:
+    for sentence in read_every_line(lines, request):
+        if len(sentence.words) > 1 or (sentence.words and not is_document_mark(sentence.words[0])):
+            yield sentence
+
+
+def read_every_line(lines: Iterable[str], request: Request) -> Iterator[Sentence]:
     for number, line in enumerate(lines, 1):
         words = split_tokens(line)
-        if words and not (len(words) == 1 and is_document_mark(line)):
-            yield Sentence(words, source=Source(request.path, request.format, [line], (number,), [0] * len(words)))
+        yield Sentence(words, source=Source(request.path, request.format, [line], (number,), [0] * (len(words) or 1)))
