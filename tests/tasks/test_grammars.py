@@ -17,7 +17,7 @@ from tiny_grammars import trained, trees_of
 from tiny_runs import manifest, metrics, tiny_run
 
 import structnlp as sn
-from structnlp.data import locate_corpus, read_sentences
+from structnlp.data import Sentence, locate_corpus, read_sentences
 from structnlp.schemes import Span
 from structnlp.structures.latent_forest import NO_TREE, Forest, LatentRules
 from structnlp.tasks.constituency import candidates
@@ -248,7 +248,7 @@ def test_every_sentence_gets_a_tree(name, tmp_path):
 
 def test_pruning_is_loosened_and_then_left_to_the_x_bar_grammar(toy, monkeypatch):
     words = [["fish", "eat", "worms"]]
-    expected = trained("latent", toy, **BRIEF, threshold=0.01)[0].predict(words, confidence=True)
+    expected = trained("latent", toy, **BRIEF, threshold=0.1)[0].predict(words, confidence=True)
     model = trained("latent", toy, **BRIEF, threshold=1)[0]
     assert model.predict(words, confidence=True) == expected
     monkeypatch.setattr(candidates, "_MOST_EDGES", 0)
@@ -262,6 +262,32 @@ def test_flat_trees_are_counted_and_reported(name, tmp_path, caplog):
     parsed, flat, _ = model.predict([["snow"], ["rain", "snow"], []])
     assert (parsed["tree"], flat["tree"]) == ("(TOP (NP (N snow)))", "(TOP (NP (N rain) (N snow)))")
     assert model.flat_trees == 1 and "the tree is flat (1 so far)" in caplog.text
+
+
+def test_a_rare_root_over_one_word_does_not_decide_every_lone_words_tag(tmp_path):
+    model = trained("pcfg", trees_of(TOY + "(X (P of))", tmp_path))[0]
+    assert model.predict([["worms"], ["fish", "eat", "worms"]])[0]["tree"] == "(TOP (NP (N worms)))"
+
+
+@pytest.mark.parametrize("name", ["pcfg", "lexicalized", "latent"])
+def test_typographic_marks_are_read_as_the_treebanks(name, tmp_path):
+    trees = trees_of("(S (`` ``) (NP (N Jo) (POS 's)) (: --) (VP (V won)) ('' ''))" + TOY, tmp_path)
+    model = trained(name, trees, **BRIEF if name == "latent" else {})[0]
+    typed, typeset = model.predict(["\" Jo 's -- won \"".split(), "“ Jo \u2019s — won ”".split()], confidence=True)
+    assert typed["tags"] == trees[0].tags and typeset["confidence"] == pytest.approx(typed["confidence"])
+
+
+def test_an_unknown_word_of_a_script_without_case_is_tagged_by_its_last_character(tmp_path):
+    trees = trees_of("(S (N 学者))\n(S (N 作者))\n(S (V 变化))\n(S (V 美化))\n" + "(S (P 。))\n" * 5, tmp_path)
+    answers = trained("pcfg", trees)[0].predict([["读者"], ["绿化"]])
+    assert [answer["tags"] for answer in answers] == [["N"], ["V"]]
+
+
+def test_a_picture_shows_the_parse_that_a_retry_finds(tmp_path):
+    model = trained("pcfg", trees_of("(S (NP (N a) (N b) (N c) (N d)) (VP (V v)))", tmp_path))[0]
+    sentence = Sentence(list("abccccdv"))
+    [drawn] = model.answer(model.analyse([sentence]), 1, False)
+    assert [phrase.label for phrase in drawn.tree.phrases] == ["S", "NP", "VP"]
 
 
 def test_a_sentence_beyond_the_annotated_grammar_gets_the_x_bar_grammars_parse(tmp_path):

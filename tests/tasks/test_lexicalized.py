@@ -204,6 +204,17 @@ def test_the_k_best_share_all_the_probability(toy):
         assert sum(each["probability"] for each in answer["alternatives"]) == pytest.approx(1, abs=1e-4)
 
 
+def test_a_phrase_is_as_sure_as_the_trees_that_hold_it_are_probable(toy):
+    [answer] = trained("lexicalized", toy)[0].predict([toy[0].words], k=200, confidence=True)
+    for phrase in answer["phrases"]:
+        holding = [
+            other["probability"]
+            for other in answer["alternatives"]
+            if any(each | {"confidence": 0} == phrase | {"confidence": 0} for each in other["phrases"])
+        ]
+        assert phrase["confidence"] == pytest.approx(sum(holding), abs=0.02), phrase
+
+
 def test_words_decide_an_attachment_that_tags_cannot(tmp_path):
     trees = [
         "(VP (VB eat) (NP (NN rice)) (PP (IN with) (NP (NN sticks))))",

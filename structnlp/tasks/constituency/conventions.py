@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,8 @@ from structnlp.tasks.constituency.metrics import PUNCTUATION
 
 _log = logging.getLogger(__name__)
 
-_PENN_QUOTES = {"``": '"', "''": '"', "`": "'"}
+_PLAIN_TOKENS = {"``": '"', "''": '"', "`": "'", "\N{EN DASH}": "--", "\N{EM DASH}": "--", "…": "..."}
+_PLAIN_QUOTES = str.maketrans("“”„\N{LEFT SINGLE QUOTATION MARK}\N{RIGHT SINGLE QUOTATION MARK}", '"""\'\'')
 _MOST_NAMED = 10
 
 
@@ -71,6 +72,9 @@ def survey_conventions(
         _log.warning(
             "No head rule for %s: the first child is the head. model.head_rules=FILE gives other rules", listed
         )
+    tags = {tag for sentence in sentences for tag in sentence.tags or ()}
+    if conventions.punctuation and not conventions.punctuation & tags:
+        _log.warning("No training word has a tag of model.punctuation, so all words count in the scores")
     if unseen := conventions.function_tags - {tag for label in labels for tag in label.split("-")[1:]}:
         raise InputError(
             f"model.function_tags has {min(unseen)}, which no training phrase has; expected tags such as SBJ"
@@ -79,8 +83,13 @@ def survey_conventions(
 
 
 def as_typed(words: Sequence[str]) -> list[str]:
-    """Without the Penn Treebank's own spellings, which neither users nor pretrained encoders share."""
-    return [_PENN_QUOTES.get(word) or unescape(word).replace("\\/", "/").replace("\\*", "*") for word in words]
+    """As on a keyboard: without the Penn Treebank's own spellings, and without typographic quotes and dashes."""
+    return list(map(_as_typed, words))
+
+
+@lru_cache(maxsize=1 << 16)
+def _as_typed(word: str) -> str:
+    return _PLAIN_TOKENS.get(word) or unescape(word).replace("\\/", "/").replace("\\*", "*").translate(_PLAIN_QUOTES)
 
 
 def _names(setting: str, given: str | Sequence[Any]) -> list[str]:

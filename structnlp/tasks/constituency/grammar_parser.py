@@ -122,7 +122,12 @@ class GrammarParser(ConstituencyParser):
         """The ways to parse, the best first. Each gets the sentences for which the earlier ones found no tree."""
 
     def analyse(self, sentences: Sequence[Sentence]) -> Analysis:
-        return self._analyse(sentences, next(self.attempts(max(map(len, sentences)))))
+        """By the first attempt that parses all of them, so that a sentence alone is analysed as it is answered."""
+        for attempt in self.attempts(max(map(len, sentences))):
+            analysis = self._analyse(sentences, attempt)
+            if (analysis.distribution.argmax[:, 0, 0, 0] >= 0).all():
+                break
+        return analysis
 
     def _analyse(self, sentences: Sequence[Sentence], attempt: Attempt) -> Analysis:
         tag_scores = self.estimate("tags", lambda: TagScores(self.lexicon, self.word_counts))

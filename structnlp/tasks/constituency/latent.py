@@ -1,7 +1,6 @@
 """A grammar whose symbols have latent substates, learnt by split, EM, merge and smooth (Petrov et al. 2006)."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import torch
@@ -13,18 +12,18 @@ from structnlp.structures.latent_forest import LatentRules
 from structnlp.tasks.constituency.annotation import annotate
 from structnlp.tasks.constituency.candidates import Joiner
 from structnlp.tasks.constituency.conventions import Conventions
-from structnlp.tasks.constituency.grammar_parser import Attempt, Derivation, GrammarParser, by_grammar
+from structnlp.tasks.constituency.grammar_parser import Attempt, Derivation, GrammarParser
 from structnlp.tasks.constituency.lexicon import SubstateScores
-from structnlp.tasks.constituency.refined import Level, RefinedParses, Words
-from structnlp.tasks.constituency.rules import Grammar, Rules
+from structnlp.tasks.constituency.refined import Level, coarse_to_fine
+from structnlp.tasks.constituency.rules import Grammar
 from structnlp.tasks.constituency.substates import Counts
 from structnlp.tasks.constituency.treebank_forest import after_unit, merge_costs, treebank_forest
 
 _MOST_CYCLES = 6
 _NOISE = 0.3
+_OVERSHOOT = 0.8  # over-relaxed EM (Salakhutdinov and Roweis 2003) needs half as many iterations
 _LEAST_COUNT = 1e-4  # of a pair of children's substates; EM would seldom revive a rarer one. Unsmoothed, it is exact
 _MIDDLE_CYCLES = 2  # of the projection that prunes between the X-bar grammar and the finest; more passes gain nothing
-_LOOSENING = (1, 1e-2, 1e-4)  # times the threshold, until there is a parse
 
 
 class LatentParser(GrammarParser):
@@ -102,7 +101,10 @@ class LatentParser(GrammarParser):
 
     def maximize(self, counts: Mapping[str, Tensor]) -> bool:
         new = self.counts._replace(rules=counts["rules"][: len(self.pairs)].float(), words=counts["words"].float())
-        new, iteration = new.without_rare_pairs(_LEAST_COUNT if self.rule_smoothing else 0), int(self.iterations)
+        iteration = int(self.iterations)
+        if self.rule_smoothing and iteration % self._period not in (0, self._merge_at):
+            new = new.overshot(self.counts, _OVERSHOOT)
+        new = new.without_rare_pairs(_LEAST_COUNT if self.rule_smoothing else 0)
         if "merge_costs" in counts:
             new = new.merge(counts["merge_costs"], self.merge_share)
         is_over = iteration >= self.cycles * self._period
@@ -124,24 +126,11 @@ class LatentParser(GrammarParser):
         )
 
     def attempts(self, longest: int) -> Iterator[Attempt]:
-        coarse_marginals: dict[int, Tensor] = {}  # a retry has as many sentences only if it has the same ones
-
-        def refined(
-            threshold: float, terminals: Tensor, lengths: list[int], chains: Tensor
-        ) -> tuple[RefinedParses, Rules]:
-            coarse = self._x_bar.parses(terminals, lengths)
-            if len(lengths) not in coarse_marginals:
-                coarse_marginals[len(lengths)] = coarse.part_marginals["spans"]
-            join = self.estimate("joiner", lambda: Joiner(self.rules))
-            candidates = join(coarse_marginals[len(lengths)] > threshold, coarse.lengths)
-            words = Words(terminals, chains)
-            if self.counts.states > 2**_MIDDLE_CYCLES:
-                middle = self.estimate("middle", lambda: self._level(self.counts.projected(_MIDDLE_CYCLES)))
-                candidates = candidates.only(middle.marginals(candidates, words)[1] > threshold)
-            return RefinedParses(coarse, candidates, words, self.estimate("grammars", self._grammars)), self.rules
-
-        yield from (partial(refined, self.threshold * factor) for factor in _LOOSENING)
-        yield by_grammar(self._x_bar)
+        middle = None
+        if self.counts.states > 2**_MIDDLE_CYCLES:
+            middle = self.estimate("middle", lambda: self._level(self.counts.projected(_MIDDLE_CYCLES)))
+        join = self.estimate("joiner", lambda: Joiner(self.rules))
+        return coarse_to_fine(self._x_bar, join, self.threshold, self.estimate("grammars", self._grammars), middle)
 
     @property
     def _x_bar(self) -> Grammar:

@@ -2,26 +2,23 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
 from typing import Any, Self
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from structnlp.data import Sentence, Tree, Vocabulary
 from structnlp.tasks.constituency.candidates import Joiner
 from structnlp.tasks.constituency.conventions import Conventions
-from structnlp.tasks.constituency.grammar_parser import Attempt, by_grammar
+from structnlp.tasks.constituency.grammar_parser import Attempt
 from structnlp.tasks.constituency.head_chart import HeadChart, word_numbers
 from structnlp.tasks.constituency.head_events import Event, complements_of, events_of
 from structnlp.tasks.constituency.head_model import HeadModel
 from structnlp.tasks.constituency.head_symbols import Labels, marked, outward
 from structnlp.tasks.constituency.lexicon import forms_of
 from structnlp.tasks.constituency.pcfg import TreebankParser
-from structnlp.tasks.constituency.refined import RefinedParses, Words
-from structnlp.tasks.constituency.rules import Grammar, Rules
-
-_RETRIES = (1, 4, 0.1, 0.01)  # times the threshold: tighter in case the chart was too large, and then looser
+from structnlp.tasks.constituency.refined import coarse_to_fine
+from structnlp.tasks.constituency.rules import Grammar
 
 
 class LexicalizedParser(TreebankParser):
@@ -76,14 +73,4 @@ class LexicalizedParser(TreebankParser):
     def attempts(self, longest: int) -> Iterator[Attempt]:
         plain = self.estimate("grammar", lambda: Grammar(self.rules, self.rule_counts[:, 0]))
         join = self.estimate("joiner", lambda: Joiner(self.rules))
-        marginals: dict[int, Tensor] = {}  # a retry has as many sentences only if it has the same ones
-
-        def pruned(threshold: float, tags: Tensor, lengths: list[int], chains: Tensor) -> tuple[RefinedParses, Rules]:
-            coarse = plain.parses(tags, lengths)
-            if len(lengths) not in marginals:
-                marginals[len(lengths)] = coarse.part_marginals["spans"]
-            candidates = join(marginals[len(lengths)] > threshold, coarse.lengths)
-            return RefinedParses(coarse, candidates, Words(tags, chains), [self.chart]), self.rules
-
-        yield from (partial(pruned, self.threshold * factor) for factor in _RETRIES)
-        yield by_grammar(plain)
+        return coarse_to_fine(plain, join, self.threshold, [self.chart])

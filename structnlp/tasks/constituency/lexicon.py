@@ -33,8 +33,10 @@ def forms_of(words: Sequence[str]) -> list[Form]:
 def _classes(word: str, opens: bool) -> tuple[str, ...]:
     is_shouted = word.isupper() and len(word) > 1
     case = "A" if is_shouted else "^" if opens else "C" if word[:1].isupper() else "a" if word != word.upper() else "."
-    shape = case + "0" * any(map(str.isdigit, word)) + "-" * ("-" in word)
-    endings = [f"{shape} {word[-size:].lower()}" if len(word) > size + 1 else "" for size in _SUFFIXES]
+    is_caseless = case == "." and word[:1].isalpha()  # as in Chinese, whose words are short
+    shape = ("L" if is_caseless else case) + "0" * any(map(str.isdigit, word)) + "-" * ("-" in word)
+    stem = 1 if is_caseless else 2
+    endings = [f"{shape} {word[-size:].lower()}" if len(word) >= size + stem else "" for size in _SUFFIXES]
     return "rare", shape, *endings, f"={word.lower()}" if opens or is_shouted else "", f"={word}"
 
 

@@ -1,5 +1,6 @@
 """The treebank grammar, with parent annotation (Johnson 1998) and horizontal markovisation."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -8,11 +9,14 @@ import torch
 from torch import Tensor
 
 from structnlp.data import Sentence, Tree, Vocabulary
+from structnlp.structures.sparse_pcfg import SparsePCFG
 from structnlp.tasks.constituency.annotation import annotate
 from structnlp.tasks.constituency.conventions import Conventions
 from structnlp.tasks.constituency.grammar_parser import Attempt, Derivation, GrammarParser, by_grammar
 from structnlp.tasks.constituency.lexicon import SubstateScores
-from structnlp.tasks.constituency.rules import Grammar
+from structnlp.tasks.constituency.rules import Grammar, Rules
+
+_log = logging.getLogger(__name__)
 
 _MOST_CELLS = 30_000_000  # spans times symbols; a longer sentence is left to the X-bar grammar
 
@@ -55,6 +59,15 @@ class TreebankParser(GrammarParser):
 
     def attempts(self, longest: int) -> Iterator[Attempt]:
         counts = self.rule_counts[:, 0]
+
+        def annotated(terminals: Tensor, lengths: list[int], chains: Tensor) -> tuple[SparsePCFG, Rules]:
+            # Annotation leaves so few rules from a root to a tag that they would decide a lone word's tag.
+            is_lone = torch.tensor(lengths)[:, None, None] == 1
+            grammar = self.estimate("grammar", lambda: Grammar(self.rules, counts))
+            return grammar.parses(terminals.masked_fill(is_lone, -torch.inf), lengths), self.rules
+
         if longest <= self._longest:
-            yield by_grammar(self.estimate("grammar", lambda: Grammar(self.rules, counts)))
+            yield annotated
+        else:
+            _log.warning("A sentence has over %d words, so the grammar without annotation parses it", self._longest)
         yield by_grammar(self.estimate("x-bar", lambda: Grammar(*self.rules.without_annotation(counts))))

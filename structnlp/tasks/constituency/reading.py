@@ -21,29 +21,33 @@ def reader(
     sentences: Sequence[Sentence], parses: SparsePCFG, rules: Rules, tag_scores: Tensor
 ) -> Callable[[Tensor, bool], list[Sentence]]:
     """`Analysis.read`. A sentence without a parse gets its best tags, under the commonest label of a root."""
-    names = [*rules.labels[: rules.phrases], *rules.symbols[rules.phrases :]]
+    names = rules.names_by_level
     marginals = cache(lambda: parses.part_marginals["spans"])  # once for all of the k best
 
-    def confidences(places: Sequence[Tensor], symbols: Tensor) -> list[list[float]]:
-        """For the lowest and the highest symbol of each span, the probability of all symbols with its label."""
-        numbers = {name: number for number, name in enumerate(names)}
-        groups = torch.tensor([numbers[name] for name in names])
-        return (marginals()[tuple(places)] * (groups == groups[symbols][..., None])).sum(-1).clamp(max=1).tolist()
+    def confidences(places: Sequence[Tensor]) -> list[dict[str, float]]:
+        """For each span, the probability of each label or tag as its lowest symbol or as its highest, if greater."""
+        labels = {label: number for number, label in enumerate({*names[0], *names[1]})}
+        groups = torch.tensor([[labels[name] for name in level] for level in names])
+        spans = marginals()[tuple(places)]
+        by_label = spans.new_zeros(len(spans), 2, len(labels)).scatter_add_(2, groups.expand_as(spans), spans)
+        return [dict(zip(labels, row, strict=True)) for row in by_label.amax(1).clamp(max=1).tolist()]
 
     def read(best: Tensor, confidence: bool) -> list[Sentence]:
         # With the last word running backwards, phrases come in the order in which they open.
         rows, firsts, from_end = (best[..., 0].flip(-1) >= 0).nonzero().unbind(1)
         places = rows, firsts, best.shape[2] - 1 - from_end
         symbols = best[places]
-        sure = confidences(places, symbols) if confidence else [[0.0, 0.0]] * len(rows)
+        sure = confidences(places) if confidence else [{}] * len(rows)
         tags: list[list[tuple[str, float]]] = [[] for _ in sentences]
         phrases: list[list[tuple[Span, float]]] = [[] for _ in sentences]
         spans = zip(*map(Tensor.tolist, places), symbols.tolist(), sure, strict=True)
-        for row, first, last, (lowest, highest), (low, high) in spans:
+        for row, first, last, (lowest, highest), own in spans:
+            low, high = own.get(names[0][lowest], 0.0), own.get(names[1][highest], 0.0)
             chain = [(rules.labels[lowest], low)]
             if highest != lowest:
-                between = rules.chains[rules.symbols[highest], rules.symbols[lowest]]
-                chain[:0] = [(rules.labels[highest], high), *((label_of(each), min(low, high)) for each in between)]
+                between = map(label_of, rules.chains[rules.symbols[highest], rules.symbols[lowest]])
+                inner = [(label, max(own.get(label, 0.0), min(low, high))) for label in between]
+                chain[:0] = [(rules.labels[highest], high), *inner]
             phrases[row] += [(Span(first, last, label), probability) for label, probability in chain if label]
             if first == last:
                 tags[row].append((rules.tags[lowest - rules.phrases], low))

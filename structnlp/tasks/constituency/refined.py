@@ -1,6 +1,6 @@
 """Coarse-to-fine parsing with max-rule decoding (Petrov and Klein 2007)."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import product
 from typing import NamedTuple, Protocol
@@ -11,12 +11,15 @@ from torch.nn.functional import pad
 
 from structnlp.structures.latent_forest import NO_TREE, LatentRules
 from structnlp.structures.sparse_pcfg import SparsePCFG
-from structnlp.tasks.constituency.candidates import Candidates
+from structnlp.tasks.constituency.candidates import Candidates, Joiner
+from structnlp.tasks.constituency.grammar_parser import Attempt, by_grammar
 from structnlp.tasks.constituency.lexicon import SubstateScores
+from structnlp.tasks.constituency.rules import Grammar, Rules
 from structnlp.tasks.constituency.substates import COPY, HELPERS
 from structnlp.tasks.constituency.treebank_forest import after_unit
 
 _LEAST = 1e-30  # so that no one grammar has a veto
+_RETRIES = (1, 4, 0.1, 1e-2, 1e-4)  # times the threshold: tighter in case the forest was too large, and then looser
 
 
 class Words(NamedTuple):
@@ -63,6 +66,25 @@ class Level(NamedTuple):
 
     def total(self, candidates: Candidates, words: Words) -> Callable[[Tensor], Tensor]:
         return partial(candidates.forest.log_partition, self.leaves(candidates, words), self.rules)
+
+
+def coarse_to_fine(
+    coarse: Grammar, join: Joiner, threshold: float, grammars: Sequence[Refinement], middle: Refinement | None = None
+) -> Iterator[Attempt]:
+    """Ways to parse with ``grammars`` in what ``coarse`` and ``middle`` keep, and at last with ``coarse`` alone."""
+    marginals: dict[int, Tensor] = {}  # a retry has as many sentences only if it has the same ones
+
+    def pruned(least: float, terminals: Tensor, lengths: list[int], chains: Tensor) -> tuple[RefinedParses, Rules]:
+        parses, words = coarse.parses(terminals, lengths), Words(terminals, chains)
+        if len(lengths) not in marginals:
+            marginals[len(lengths)] = parses.part_marginals["spans"]
+        candidates = join(marginals[len(lengths)] > least, parses.lengths)
+        if middle:
+            candidates = candidates.only(middle.marginals(candidates, words)[1] > least)
+        return RefinedParses(parses, candidates, words, grammars), coarse.rules
+
+    yield from (partial(pruned, threshold * factor) for factor in _RETRIES)
+    yield by_grammar(coarse)
 
 
 class RefinedParses(SparsePCFG):

@@ -4,6 +4,7 @@ A span has a lowest symbol and a highest. If they differ, one unary rule joins t
 """
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple, Self
 
@@ -64,6 +65,13 @@ class Rules:
         self.phrases, self.start = len(phrases), len(self.symbols)
         index = {symbol: number for number, symbol in enumerate([*self.symbols, START])}
         self.table = torch.tensor([[*map(index.__getitem__, rule), -1][:3] for rule in self.numbers])
+
+    @cached_property
+    def names_by_level(self) -> tuple[list[str], list[str]]:
+        """Each symbol's label or tag, as a span's lowest and as its highest; there a hidden one names its child."""
+        lowest = [*self.labels[: self.phrases], *self.symbols[self.phrases :]]
+        covered = {rule[0]: label_of((*between, rule[1])[0]) for rule, between in self.chains.items()}
+        return lowest, [name or covered.get(symbol, "") for name, symbol in zip(lowest, self.symbols, strict=True)]
 
     def without_annotation(self, counts: Tensor) -> tuple[Self, Tensor]:
         """The X-bar grammar, and its rules' counts from those of ours."""

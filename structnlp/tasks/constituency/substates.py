@@ -18,6 +18,7 @@ from structnlp.tasks.constituency.rules import Rules
 HELPERS = COPY, KEEP, SWAP = range(3)
 
 _TINY = 1e-30
+_MOST_GROWTH = 4.0
 
 
 class Counts(NamedTuple):
@@ -57,6 +58,17 @@ class Counts(NamedTuple):
         for kind, left, right in ((COPY, own, 0), (KEEP, own, own), (SWAP, own.roll(states // 2), own)):
             rows[kinds + kind, left, right] = len(self.pairs) + kind * states + own
         return LatentRules(rows, scores)
+
+    def overshot(self, earlier: Self, extra: float) -> Self:
+        """Further along the step from ``earlier``, by ``extra`` times it in logs. Rules and words keep their totals."""
+        rules, words = (
+            now * (now / before.clamp(min=_TINY)).clamp(max=_MOST_GROWTH) ** extra
+            for now, before in ((self.rules, earlier.rules), (self.words, earlier.words))
+        )
+        wanted, reached = (torch.bincount(self.pairs[:, 0], each.sum(1)) for each in (self.rules, rules))
+        rules = rules * (wanted / reached.clamp(min=_TINY))[self.pairs[:, :1]]
+        words = words * self.words.sum(1, keepdim=True) / words.sum(1, keepdim=True).clamp(min=_TINY)
+        return self._replace(rules=rules, words=words)
 
     def without_rare_pairs(self, least: float) -> Self:
         kept = self.rules.sum(1) > least
