@@ -6,7 +6,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from math import inf, nan
-from typing import Any
 
 import torch
 from numba import float64, int64
@@ -24,17 +23,7 @@ from structnlp.chart.backends.lanes import (
     where,
 )
 from structnlp.chart.backends.numba_launch import launch
-from structnlp.structures.spanning.cpu.tables import compiled, load_wide
-
-
-@compiled
-def _admit(totals: Any, picks: Any, width: int, score: float, pick: int) -> None:
-    """Insert a candidate that beats the last of a sorted beam, behind its equals."""
-    slot = width - 1
-    while slot > 0 and totals[slot - 1] < score:
-        totals[slot], picks[slot] = totals[slot - 1], picks[slot - 1]
-        slot -= 1
-    totals[slot], picks[slot] = score, pick
+from structnlp.structures.spanning.cpu.tables import admit, compiled, load_wide
 
 
 @compiled
@@ -76,7 +65,7 @@ def search_sentence(
             if not merge or slot == width - 1 or totals[slot + 1] == -inf:
                 for tag in range(tags):
                     if candidates[tag] > following[width - 1]:
-                        _admit(following, picks, width, candidates[tag], origins[tag] << 32 | tag)
+                        admit(following, picks, width, candidates[tag], origins[tag] << 32 | tag)
         totals, following = following, totals
 
     is_spoilt = fold_max(flaws) > 0

@@ -9,6 +9,7 @@ from functools import cache
 
 import pytest
 import torch
+from test_examples import run_page
 
 import structnlp as sn
 
@@ -125,6 +126,7 @@ def test_labels_merge_to_their_logsumexp_and_maximum(labels):
     summed, best = trees(arcs.logsumexp(3), backend="numba"), trees(arcs.amax(3), backend="numba")
     assert_close(ours.marginals, summed.marginals[..., None] * arcs.softmax(3), 1e-5)
     assert_close(ours.max, best.max)
+    assert_close(ours.entropy(), trees(arcs.double(), backend="torch").entropy(), 1e-5)
 
 
 @every_backend
@@ -195,6 +197,34 @@ def test_long_sentences_match_the_reference_with_the_same_ties(backend, single_r
     assert torch.equal(ours.topk(count)[1].cpu(), reference.topk(count)[1])
 
 
+@both_roots
+@pytest.mark.parametrize(("labels", "dtype"), [(3, torch.float64), (40, torch.float32)])
+def test_the_k_best_labels_match_the_reference_with_the_same_ties(single_root, labels, dtype):
+    arcs, lengths = awkward((labels,), seed=5)
+    arcs = (arcs * 2).round().to(dtype)
+    found, expected = (trees(arcs, lengths, backend=each, single_root=single_root) for each in ("numba", "torch"))
+    torch.testing.assert_close(found.topk(12), expected.topk(12), rtol=0, atol=0)
+
+
+def test_the_cpu_kernel_ranks_as_the_tensor_operations_do():
+    from structnlp.structures.spanning import numba_engine, ranking
+    from structnlp.structures.spanning.graphs import Graphs
+
+    kernels, lengths = numba_engine.NumbaKernels(), torch.arange(200) % 21
+    arcs = (normal(200, 21, 21) * normal(200, 1, 1, seed=1) * 3).round()
+    arcs[normal(200, 21, 21, seed=2) > normal(200, 1, 1, seed=3) + 1] = -INF
+    arcs[20, 1, 2] = math.nan
+    for graphs in (Graphs(arcs, lengths, True), Graphs(arcs.float(), lengths, False)):
+        expected = ranking.rank_trees(kernels.best_trees, graphs, 40)
+        torch.testing.assert_close(kernels.rank_trees(graphs, 40), expected, rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("query", [lambda each: each.topk(2**40), lambda each: each.sample([2**20])])
+def test_too_many_trees_are_refused(query):
+    with pytest.raises(sn.chart.ChartTooLargeError):
+        query(trees(torch.zeros(1, 2, 2, 2**19), backend="numba"))
+
+
 def trapping_arcs():
     """Three sentences: an easy one, one where the walk sometimes gives up, and one with a trap inside a trap."""
     arcs = normal(3, 5, 5) * 0.5
@@ -237,8 +267,12 @@ def test_both_kernels_draw_the_same_samples_from_the_same_seeds(single_root):
 @pytest.mark.parametrize("backend", ["torch", "numba"])
 def test_sampled_labels_follow_their_marginals(backend):
     torch.manual_seed(0)
-    ours = trees(normal(1, 4, 4, 3), backend=backend)
-    assert_close(ours.indicators(ours.sample([4000])).mean(0), ours.marginals, 0.03)
+    arcs = normal(1, 4, 4, 5)
+    arcs[..., ::2] = -INF
+    ours = trees(arcs, backend=backend)
+    samples = ours.sample([4000])
+    assert ours.score(samples).isfinite().all()
+    assert_close(ours.indicators(samples).mean(0), ours.marginals, 0.03)
 
 
 @every_backend
@@ -287,6 +321,10 @@ def test_queries_compile_into_one_graph(labels):
         loss, *structures = function(arcs, lengths)
         results.append([loss, gradient(loss, arcs), *structures])
     torch.testing.assert_close(*results)
+
+
+def test_the_page():
+    assert run_page("docs/non-projective.md")["scores"].isfinite().sum() == 9
 
 
 def test_other_semirings_are_refused_with_the_reason():

@@ -12,7 +12,6 @@ from structnlp.chart.queries import Query
 from structnlp.structures.spanning import labels
 from structnlp.structures.spanning.graphs import Graphs, Solver, Sums
 from structnlp.structures.spanning.kernels import Kernels
-from structnlp.structures.spanning.ranking import rank_trees
 
 
 def graphs_of(recurrence: str, batch: Batch) -> Graphs:
@@ -22,40 +21,45 @@ def graphs_of(recurrence: str, batch: Batch) -> Graphs:
     return graphs
 
 
-def _merged(solver: Solver, graphs: Graphs, sums: bool) -> Graphs:
-    return graphs._replace(arcs=solver.merge_labels(graphs.arcs, sums)[0])
+def _under_best_labels(solver: Solver, graphs: Graphs) -> Graphs:
+    return graphs._replace(arcs=solver.merge_labels(graphs.arcs, False).scores)
 
 
 def best(solver: Solver, graphs: Graphs) -> list[Tensor]:
     if graphs.arcs.dim() == 3:
         found = solver.best_trees(graphs, False)
         return [found.total, found.heads[..., None]]
-    found = solver.best_trees(_merged(solver, graphs, False), False)
+    found = solver.best_trees(_under_best_labels(solver, graphs), False)
     return [found.total, labels.with_best_labels(graphs, found.heads[:, None])[:, 0]]
 
 
 def sample(solver: Solver, graphs: Graphs, count: int, seeds: Tensor) -> Tensor:
     if graphs.arcs.dim() == 3:
         return solver.sample_trees(graphs, count, seeds)[..., None]
-    return labels.with_sampled_labels(graphs, solver.sample_trees(_merged(solver, graphs, True), count, seeds))
+    merged, chances, _ = solver.merge_labels(graphs.arcs, True)
+    assert chances is not None
+    return labels.with_sampled_labels(graphs, chances, solver.sample_trees(graphs._replace(arcs=merged), count, seeds))
 
 
 def ranked(solver: Solver, graphs: Graphs, count: int) -> list[Tensor]:
     if graphs.arcs.dim() == 3:
-        totals, heads = rank_trees(solver, graphs, count)
+        totals, heads = solver.rank_trees(graphs, count)
         return [totals, heads[..., None]]
-    return list(labels.with_ranked_labels(graphs, *rank_trees(solver, _merged(solver, graphs, False), count)))
+    totals, heads = solver.rank_trees(_under_best_labels(solver, graphs), count)
+    return list(labels.with_ranked_labels(solver, graphs, totals, heads))
 
 
 def _labelled_sums(kernels: Kernels, graphs: Graphs, query: Query, direction: Tensor | None) -> Sums:
     """A labelled arc's marginal is the arc's times the label's chance; the rest follows by the product rule."""
-    (merged, chances), is_entropy = kernels.merge_labels(graphs.arcs, True), query.kind == "entropy"
+    is_entropy = query.kind == "entropy"
+    merged, chances, entropies = kernels.merge_labels(graphs.arcs, True, is_entropy)
     assert chances is not None
     unlabelled = graphs._replace(arcs=merged)
-    if is_entropy:
-        direction = chances.clamp(min=torch.finfo(chances.dtype).tiny).log_()
+    if entropies is not None:
+        mean = -entropies
     elif direction is not None:
         direction = torch.where(graphs.counts[..., None] & (graphs.arcs > -math.inf), direction, 0)
+        mean = (chances * direction).sum(-1)
     else:
         sums = kernels.sum_trees(unlabelled, False, bool(query.wanted), None)
         return (
@@ -64,13 +68,14 @@ def _labelled_sums(kernels: Kernels, graphs: Graphs, query: Query, direction: Te
             else sums._replace(marginals=chances.mul_(sums.marginals.to(chances.dtype)[..., None]))
         )
 
-    mean = (chances * direction).sum(-1)
     along = (merged + mean if is_entropy else mean) if query.wanted else None
     total, entropy, marginals, tangents = kernels.sum_trees(unlabelled, is_entropy, True, along)
     assert marginals is not None
     if entropy is not None:
         entropy = entropy - (marginals * mean).sum((1, 2))
     if tangents is not None:
+        if direction is None:  # the entropy's is the labels' log-probabilities
+            direction = chances.clamp(min=torch.finfo(chances.dtype).tiny).log_()
         slopes, levels = (each.to(chances.dtype)[..., None] for each in (marginals, tangents - marginals * mean))
         tangents = direction.mul_(slopes).add_(levels).mul_(chances)
     return Sums(total, entropy, None, tangents)

@@ -58,14 +58,28 @@ class Best(NamedTuple):
     contested: Tensor
 
 
+class Merged(NamedTuple):
+    """One score for each labelled arc, with its labels' probabilities and their entropy if those were asked for."""
+
+    scores: Tensor
+    chances: Tensor | None
+    entropies: Tensor | None
+
+
 class Solver(Protocol):
     """Finds single trees, once labels are merged. Totals are float64."""
 
-    def merge_labels(self, arcs: Tensor, sums: bool) -> tuple[Tensor, Tensor | None]:
+    def merge_labels(self, arcs: Tensor, sums: bool, has_entropy: bool = False) -> Merged:
         """See `labels.merge_labels`."""
+
+    def rank_labels(self, arcs: Tensor, heads: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        """See `labels.rank_labels`."""
 
     def best_trees(self, graphs: Graphs, finds_gap: bool) -> Best:
         """Without ``finds_gap``, the last two fields mean nothing."""
+
+    def rank_trees(self, graphs: Graphs, count: int) -> tuple[Tensor, Tensor]:
+        """See `ranking.rank_trees`."""
 
     def sample_trees(self, graphs: Graphs, count: int, seeds: Tensor) -> Tensor:
         """``heads[B, count, N + 1]``."""

@@ -7,10 +7,10 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from structnlp.structures.spanning import labels
-from structnlp.structures.spanning.graphs import Best, Graphs, Sums
+from structnlp.structures.spanning import labels, ranking
+from structnlp.structures.spanning.graphs import Best, Graphs, Merged, Sums
 
-Algorithm = Literal["sum_trees", "best_trees", "sample_trees"]
+Algorithm = Literal["sum_trees", "best_trees", "rank_trees", "sample_trees"]
 
 
 class Kernels:
@@ -23,8 +23,11 @@ class Kernels:
         """How many jobs keep the device busy."""
         raise NotImplementedError
 
-    def merge_labels(self, arcs: Tensor, sums: bool) -> tuple[Tensor, Tensor | None]:
-        return labels.merge_labels(arcs, sums)
+    def merge_labels(self, arcs: Tensor, sums: bool, has_entropy: bool = False) -> Merged:
+        return labels.merge_labels(arcs, sums, has_entropy)
+
+    def rank_labels(self, arcs: Tensor, heads: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        return labels.rank_labels(arcs, heads, count)
 
     def sum_trees(self, graphs: Graphs, has_entropy: bool, has_marginals: bool, direction: Tensor | None) -> Sums:
         arcs = graphs.arcs
@@ -46,6 +49,9 @@ class Kernels:
         best = Best(total, heads, torch.empty_like(total), heads.new_empty(batch))
         self.launch("best_trees", batch, graphs, int(finds_gap), *best)
         return best
+
+    def rank_trees(self, graphs: Graphs, count: int) -> tuple[Tensor, Tensor]:
+        return ranking.rank_trees(self.best_trees, graphs, count)
 
     def sample_trees(self, graphs: Graphs, count: int, seeds: Tensor) -> Tensor:
         arcs, (batch, size) = graphs.arcs, graphs.arcs.shape[:2]

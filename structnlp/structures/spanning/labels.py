@@ -9,25 +9,32 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from structnlp.chart.batch import widest_float
-from structnlp.structures.spanning.graphs import Graphs
+from structnlp.structures.spanning.graphs import Graphs, Merged, Solver
 
 
-def merge_labels(arcs: Tensor, sums: bool) -> tuple[Tensor, Tensor | None]:
+def merge_labels(arcs: Tensor, sums: bool, has_entropy: bool = False) -> Merged:
     """Each arc's best score; or with ``sums`` its logsumexp, and finite probabilities for its labels."""
     peaks = arcs.amax(-1)
     if not sums:
-        return peaks, None
+        return Merged(peaks, None, None)
     # At a forbidden arc and in the padding, NaN gives way to labels that are all equally likely.
     weights, wide = (arcs - peaks[..., None]).nan_to_num_(0).exp_(), widest_float(arcs.device)
     totals = weights.sum(-1)
-    return peaks.to(wide) + totals.to(wide).log(), weights.div_(totals[..., None])
+    chances = weights.div_(totals[..., None])
+    entropies = torch.special.entr(chances).sum(-1) if has_entropy else None
+    return Merged(peaks.to(wide) + totals.to(wide).log(), chances, entropies)
 
 
-def _options(graphs: Graphs, heads: Tensor) -> Tensor:
-    """``[B, K, N + 1, L]``: how far each label falls below the best, on the arcs of trees ``[B, K, N + 1]``."""
-    sentences, words = (torch.arange(size, device=heads.device) for size in graphs.arcs.shape[:2])
-    scores = graphs.arcs[sentences[:, None, None], heads.clamp(min=0), words].to(widest_float(heads.device))
-    return scores - scores.amax(-1, keepdim=True)
+def rank_labels(arcs: Tensor, heads: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The scores and labels ``[B, K, N + 1, count]`` that are best on each arc of the trees, the first among equals."""
+    scores, labels = _on_trees(arcs, heads).sort(descending=True, stable=True)
+    return scores[..., :count].to(widest_float(heads.device)), labels[..., :count]
+
+
+def _on_trees(arcs: Tensor, heads: Tensor) -> Tensor:
+    """``[B, K, N + 1, L]``: the entries for the arcs of trees ``[B, K, N + 1]``."""
+    sentences, words = (torch.arange(size, device=heads.device) for size in arcs.shape[:2])
+    return arcs[sentences[:, None, None], heads.clamp(min=0), words]
 
 
 def _choices(heads: Tensor, labels: Tensor) -> Tensor:
@@ -35,22 +42,28 @@ def _choices(heads: Tensor, labels: Tensor) -> Tensor:
 
 
 def with_best_labels(graphs: Graphs, heads: Tensor) -> Tensor:
-    return _choices(heads, _options(graphs, heads).argmax(-1))
+    return _choices(heads, _on_trees(graphs.arcs, heads).argmax(-1))
 
 
-def with_sampled_labels(graphs: Graphs, heads: Tensor) -> Tensor:
-    chances = _options(graphs, heads).exp_()
-    return _choices(heads, (chances / torch.empty_like(chances).exponential_()).argmax(-1))
+def with_sampled_labels(graphs: Graphs, chances: Tensor, heads: Tensor) -> Tensor:
+    # A GPU adds out of order, and in float32 its rounding would now and then leave room for a forbidden label.
+    dtype = chances.dtype if chances.is_cpu else widest_float(chances.device)
+    graphs.require_room(heads.numel() * chances.shape[-1] * (chances.element_size() + dtype.itemsize))
+    sums = _on_trees(chances, heads).to(dtype).cumsum_(-1)
+    points = (1 - torch.rand_like(sums[..., -1:])) * sums[..., -1:]  # above 0, which a forbidden first label reaches
+    return _choices(heads, torch.searchsorted(sums, points)[..., 0])
 
 
-def with_ranked_labels(graphs: Graphs, totals: Tensor, heads: Tensor) -> tuple[Tensor, Tensor]:
+def with_ranked_labels(solver: Solver, graphs: Graphs, totals: Tensor, heads: Tensor) -> tuple[Tensor, Tensor]:
     """The k best labelled trees, from the k best trees under their best labels.
 
     A beam of k relabels one word at a time. It is exact, as the words still to come can all keep their best labels.
     """
     batch, count, size = heads.shape
-    losses, ranked = (each[..., :count] for each in _options(graphs, heads).sort(descending=True, stable=True))
-    options = losses.shape[-1]
+    options = min(count, graphs.arcs.shape[-1])
+    graphs.require_room(32 * heads.numel() * options)
+    scores, ranked = solver.rank_labels(graphs.arcs, heads, options)
+    losses = scores - scores[..., :1]
     losses = torch.where(heads[..., None] < 0, pad(losses.new_zeros(1), (0, options - 1), value=-math.inf), losses)
     sentences = torch.arange(batch, device=heads.device)[:, None]
     trees = torch.arange(count, device=heads.device).expand(batch, count)

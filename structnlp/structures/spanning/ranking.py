@@ -7,18 +7,19 @@ the highest second best is split on an arc that only its best tree has, so that 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
-from structnlp.structures.spanning.graphs import Best, Graphs, Solver
+from structnlp.structures.spanning.graphs import Best, Graphs
 
 
-def rank_trees(solver: Solver, graphs: Graphs, count: int) -> tuple[Tensor, Tensor]:
+def rank_trees(best_trees: Callable[[Graphs, bool], Best], graphs: Graphs, count: int) -> tuple[Tensor, Tensor]:
     """Totals ``[B, count]`` and heads ``[B, count, N + 1]``."""
     arcs, (batch, size) = graphs.arcs, graphs.arcs.shape[:2]
     graphs.require_room(batch * count * size * (size + 8))
-    first = solver.best_trees(graphs, True)
+    first = best_trees(graphs, True)
     totals, trees, contested = (torch.stack([each] * count, 1) for each in (first.total, first.heads, first.contested))
     seconds = torch.full_like(totals, -math.inf)
     seconds[:, 0] = first.total - first.gap
@@ -34,7 +35,7 @@ def rank_trees(solver: Solver, graphs: Graphs, count: int) -> tuple[Tensor, Tens
         heads_out = (positions == tree.gather(1, word)) != keeps_arc
         halves = banned[old] | (heads_out[..., None] & (positions == word)[:, None, :])
         both = Graphs(torch.where(halves, -math.inf, arcs).flatten(0, 1), lengths, graphs.single_root)
-        found = solver.best_trees(both, True)
+        found = best_trees(both, True)
         kept, rest = Best(*[each[:batch] for each in found]), Best(*[each[batch:] for each in found])
         banned[old], banned[:, new] = halves
 
@@ -45,7 +46,11 @@ def rank_trees(solver: Solver, graphs: Graphs, count: int) -> tuple[Tensor, Tens
         is_tied, differing = (kept.heads != tree).max(1)
         seconds[old] = torch.where(is_tied, kept.total, kept.total - kept.gap).masked_fill(is_spent, -math.inf)
         contested[old] = torch.where(is_tied, differing, kept.contested)
+    return in_order(totals, trees)
 
-    totals = totals.masked_fill(first.total.isnan()[:, None], math.nan)
+
+def in_order(totals: Tensor, trees: Tensor) -> tuple[Tensor, Tensor]:
+    """The sets' best trees as `topk` gives them. NaN in the first spoils them all."""
+    totals = totals.masked_fill(totals[:, :1].isnan(), math.nan)
     totals, order = totals.sort(descending=True, stable=True)  # equal totals may differ by their rounding
-    return totals, trees[sentences[:, None], order].masked_fill(~totals.isfinite()[..., None], -1)
+    return totals, trees.gather(1, order[..., None].expand_as(trees)).masked_fill(~totals.isfinite()[..., None], -1)

@@ -9,8 +9,10 @@ import torch
 from torch import Tensor
 
 from structnlp.chart.batch import widest_float
+from structnlp.structures.spanning import ranking
 from structnlp.structures.spanning.graphs import Best, Graphs
 from structnlp.structures.spanning.labels import merge_labels as merge_labels
+from structnlp.structures.spanning.labels import rank_labels as rank_labels
 from structnlp.structures.spanning.limits import ROUNDING
 
 _BYTES_PER_STEP = 32  # for each arc: the four float64 numbers that autograd keeps
@@ -191,3 +193,7 @@ def best_trees(graphs: Graphs, finds_gap: bool) -> Best:
             if finds_gap:
                 best.gap[sentence], best.contested[sentence] = _smallest_gap(deciding, graphs.single_root)
     return best
+
+
+def rank_trees(graphs: Graphs, count: int) -> tuple[Tensor, Tensor]:
+    return ranking.rank_trees(best_trees, graphs, count)

@@ -48,7 +48,7 @@ def rows_needed(size: int) -> int:
 
 
 @compiled
-def _nodes_in(sentence: Sentence, room: int) -> Nodes:
+def nodes_in(sentence: Sentence, room: int) -> Nodes:
     rows = 2 * sentence.size
     return Nodes(
         floats(sentence, room, 9),
@@ -164,6 +164,23 @@ def _smallest_gap(sentence: Sentence, nodes: Nodes, tree: Any, single_root: bool
 
 
 @compiled
+def best_tree(
+    sentence: Sentence, nodes: Nodes, is_sound: bool, single_root: bool, finds_gap: int, tree: Any
+) -> tuple[float, float, int]:
+    """Fill ``tree`` from the scores that `read` left in ``nodes``, and return the other fields of `Best`."""
+    for word in range(sentence.size):
+        tree[word] = -1
+    if not (is_sound and _solve(sentence, nodes, single_root)):
+        return -inf if is_sound else nan, inf, 0
+    total = 0.0
+    for word in range(1, sentence.words + 1):
+        tree[word] = nodes.heads[nodes.deciding[word]]
+        total += nodes.scores[word * sentence.stride + tree[word]]
+    gap, contested = _smallest_gap(sentence, nodes, tree, single_root) if finds_gap else (inf, 0)
+    return total, gap, contested
+
+
+@compiled
 def best_trees(
     number: int,
     room: int,
@@ -180,18 +197,6 @@ def best_trees(
     contested: int,
 ) -> None:
     sentence = sentence_at(number, lengths, size, stride, is_double)
-    nodes, tree = _nodes_in(sentence, room), pointer(heads + 8 * number * size, int64)
-    for word in range(size):
-        tree[word] = -1
-    total, rival = -inf, (inf, 0)
-    if not read(sentence, arcs, nodes.scores):
-        total = nan
-    elif _solve(sentence, nodes, single_root != 0):
-        total = 0.0
-        for word in range(1, sentence.words + 1):
-            tree[word] = nodes.heads[nodes.deciding[word]]
-            total += nodes.scores[word * stride + tree[word]]
-        if finds_gap:
-            rival = _smallest_gap(sentence, nodes, tree, single_root != 0)
-    pointer(totals, float64)[number] = total
-    pointer(gaps, float64)[number], pointer(contested, int64)[number] = rival
+    nodes, tree = nodes_in(sentence, room), pointer(heads + 8 * number * size, int64)
+    found = best_tree(sentence, nodes, read(sentence, arcs, nodes.scores), single_root != 0, finds_gap, tree)
+    pointer(totals, float64)[number], pointer(gaps, float64)[number], pointer(contested, int64)[number] = found

@@ -143,3 +143,13 @@ def peak_of(sentence: Sentence, table: Any, word: int) -> float:
         scores = load(table, word * sentence.stride + first, True)
         peak = where(scores > peak, scores, peak)
     return fold_max(peak)
+
+
+@compiled
+def admit(totals: Any, picks: Any, width: int, score: float, pick: int) -> None:
+    """Insert a candidate that beats the last of a sorted beam, behind its equals."""
+    slot = width - 1
+    while slot > 0 and totals[slot - 1] < score:
+        totals[slot], picks[slot] = totals[slot - 1], picks[slot - 1]
+        slot -= 1
+    totals[slot], picks[slot] = score, pick

@@ -1,0 +1,104 @@
+"""The partition of `spanning.ranking`, step for step, in time and memory that follow each sentence's own length."""
+
+# mypy: disable-error-code="call-arg, var-annotated"
+# (mypy counts the typing context of an intrinsic among its arguments.)
+from __future__ import annotations
+
+from math import inf
+from typing import Any, NamedTuple
+
+from numba import float64, int64
+
+from structnlp.chart.backends.lanes import pointer
+from structnlp.structures.spanning.cpu import arborescence
+from structnlp.structures.spanning.cpu.arborescence import Nodes, best_tree, nodes_in
+from structnlp.structures.spanning.cpu.tables import Sentence, compiled, integers, read, sentence_at
+
+
+class Sets(NamedTuple):
+    """Set s began with a split on the arc from ``heads[s]`` to ``words[s]``. Limit 2s bans it, and 2s + 1 keeps it.
+
+    A set's limits are a chain from its ``latest``, through the ``earlier`` limit of each split, to 0.
+    """
+
+    seconds: Any
+    contested: Any
+    latest: Any
+    earlier: Any
+    words: Any
+    heads: Any
+
+
+NOTES = len(Sets._fields)
+
+
+def rows_needed(size: int) -> int:
+    return 1 + arborescence.rows_needed(size)
+
+
+@compiled
+def _sets_in(room: int, count: int) -> Sets:
+    row = 8 * count
+    return Sets(
+        pointer(room, float64),
+        pointer(room + row, int64),
+        pointer(room + 2 * row, int64),
+        pointer(room + 3 * row, int64),
+        pointer(room + 4 * row, int64),
+        pointer(room + 5 * row, int64),
+    )
+
+
+@compiled
+def _search(sentence: Sentence, nodes: Nodes, sets: Sets, own: int, arcs: int, single_root: bool, tree: Any) -> float:
+    """Find a set's best tree and return its total, with a note of the second best."""
+    is_sound, limit = read(sentence, arcs, nodes.scores), sets.latest[own]
+    while limit:
+        split, keeps = limit // 2, limit % 2 == 1
+        for head in range(sentence.words + 1):
+            if (head == sets.heads[split]) != keeps:
+                nodes.scores[sets.words[split] * sentence.stride + head] = -inf
+        limit = sets.earlier[split]
+    total, gap, sets.contested[own] = best_tree(sentence, nodes, is_sound, single_root, int64(1), tree)
+    sets.seconds[own] = total - gap
+    return total
+
+
+@compiled
+def rank_trees(
+    number: int,
+    room: int,
+    arcs: int,
+    lengths: int,
+    size: int,
+    stride: int,
+    is_double: int,
+    single_root: int,
+    count: int,
+    notes: int,
+    totals: int,
+    heads: int,
+) -> None:
+    """``notes`` has room for each sentence's `Sets`. A tree whose total is not finite means nothing."""
+    sentence, has_one_root = sentence_at(number, lengths, size, stride, is_double), single_root != 0
+    nodes, rival = nodes_in(sentence, room + 8 * stride), integers(sentence, room, 0)
+    sets = _sets_in(notes + 8 * number * count * NOTES, count)
+    scores, trees = pointer(totals + 8 * number * count, float64), heads + 8 * number * count * size
+    for new in range(count):
+        scores[new], sets.latest[new] = -inf, 2 * new
+    scores[0] = _search(sentence, nodes, sets, int64(0), arcs, has_one_root, pointer(trees, int64))
+
+    for new in range(1, count):
+        old = int64(0)
+        for other in range(new):
+            old = other if sets.seconds[other] > sets.seconds[old] else old
+        if not sets.seconds[old] > -inf:
+            return
+        tree, word = pointer(trees + 8 * old * size, int64), sets.contested[old]
+        sets.words[new], sets.heads[new], sets.earlier[new] = word, tree[word], sets.latest[old]
+        sets.latest[old] = 2 * new + 1
+        scores[new] = _search(sentence, nodes, sets, new, arcs, has_one_root, pointer(trees + 8 * new * size, int64))
+        total = _search(sentence, nodes, sets, old, arcs, has_one_root, rival)
+        for word in range(sentence.words, 0, -1):
+            if rival[word] != tree[word]:  # a tie, so the rival is the second best
+                sets.seconds[old], sets.contested[old] = total, word
