@@ -98,6 +98,25 @@ def test_gumbel_crf_gives_a_structure_with_gradients(name):
 
 
 @pytest.mark.usefixtures("no_compiling")
+@pytest.mark.parametrize("name", CHARTS)
+def test_gumbel_crf_works_in_inference_mode(name):
+    with torch.no_grad():
+        expected = build(ours, name)[0].gumbel_crf()
+    with torch.inference_mode():
+        assert_close(build(ours, name)[0].gumbel_crf(), expected)
+
+
+@pytest.mark.usefixtures("no_compiling")
+@pytest.mark.parametrize(("dtype", "offset"), [(torch.bfloat16, 3), (torch.float16, 100), (torch.float32, 1e6)])
+def test_log_prob_and_count_keep_their_digits(dtype, offset):
+    torch.manual_seed(0)
+    edges = (torch.randn(1, 20, 2, 2) + offset).to(dtype)
+    p, exact = ours.LinearChainCRF(edges), ours.LinearChainCRF(edges.double() - offset)
+    assert_close(p.log_prob(exact.argmax.long()), exact.log_prob(exact.argmax).float())
+    assert p.count.tolist() == [2**21]
+
+
+@pytest.mark.usefixtures("no_compiling")
 @pytest.mark.parametrize("name", ["chain", "semi-markov", "forest"])
 def test_events_convert_and_semirings_run(name):
     agree(name, lambda p, _: p.from_event(p.argmax)[0])

@@ -78,7 +78,7 @@ class StructDistribution(Distribution):
         """``[B]``: the number of structures that use no potential of -inf."""
         wide = widest_float(self._potentials[0].device)
         level = self._build(*[torch.where(each == -math.inf, -math.inf, 0).to(wide) for each in self._potentials])
-        return level.log_partition.exp().round().to(self._potentials[0].dtype)
+        return level.log_partition.exp().round().to(self.structure.dtype)
 
     def cross_entropy(self, other: StructDistribution) -> Tensor:
         return self.structure.cross_entropy(other.structure)
@@ -114,7 +114,7 @@ class StructDistribution(Distribution):
 
     def gumbel_crf(self, temperature: float = 1.0) -> Event:
         """A structure drawn with Gumbel noise at each sum of the chart, with straight-through gradients."""
-        with torch.enable_grad():
+        with torch.inference_mode(False), torch.enable_grad():
             detailed = self._detailed
             scores = {name: detailed.scores[name].clone().requires_grad_() for name in self._parts}
             total = detailed.with_scores(**scores).reduce(GumbelCRFSemiring(temperature))
@@ -122,13 +122,15 @@ class StructDistribution(Distribution):
 
     def log_prob(self, value: Event) -> Tensor:
         """``[..., B]``. The events may be relaxed, so they are not checked to be structures."""
-        log_z = self.partition
+        structure = self.structure
+        wide = widest_float(structure.device)  # so that large scores cancel against log Z
+        log_z = structure._inference.log_partition(wide)
         total = torch.zeros_like(log_z)
         for potentials, parts in zip(self._potentials, _tensors(value), strict=False):
             check_shape("value", parts, [*parts.shape[: 1 - potentials.dim()], *potentials.shape[1:]])
             counted = torch.where(potentials.isfinite() | (parts != 0), potentials, 0)  # 0 * -inf would be NaN
-            total = total + (counted * parts).flatten(1 - potentials.dim()).sum(-1)
-        return torch.where(log_z == -math.inf, -math.inf, total - log_z)
+            total = total + (counted.to(structure.dtype) * parts).flatten(1 - potentials.dim()).sum(-1, dtype=wide)
+        return torch.where(log_z == -math.inf, -math.inf, total - log_z).to(structure.dtype)
 
     def to_event(self, sequence: Tensor, extra: Any, lengths: Lengths = None) -> Event:
         return self.struct.to_parts(sequence, extra, lengths)
