@@ -2,6 +2,7 @@
 
 import math
 
+import numpy
 import pytest
 import torch
 
@@ -116,3 +117,8 @@ def test_wrong_arguments_are_named():
         chain_beam_search(torch.zeros(1, 2, 2), 1)
     with pytest.raises(ValueError, match="GiB"):
         chain_beam_search(chain, 10**13)
+
+
+def test_a_width_may_be_a_numpy_integer():
+    chain = chain_of(scores_for([3, 2], 4), [3, 2])
+    torch.testing.assert_close(chain_beam_search(chain, numpy.int64(2)), chain_beam_search(chain, 2))
