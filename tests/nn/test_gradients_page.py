@@ -7,7 +7,7 @@ import pytest
 import torch
 from test_examples import ROOT, run_page
 
-from structnlp.nn import attention, latent, risk
+from structnlp.nn import attention, crf, latent, risk, subwords
 
 
 @pytest.fixture(scope="module")
@@ -15,7 +15,7 @@ def example():
     return runpy.run_path(str(ROOT / "examples/latent_tree.py"))
 
 
-@pytest.mark.parametrize("module", [attention, latent, risk])
+@pytest.mark.parametrize("module", [attention, crf, latent, risk, subwords])
 def test_docstrings(module, monkeypatch):
     monkeypatch.setenv("STRUCTNLP_BACKEND", "torch")
     failed, tried = doctest.testmod(module)
