@@ -10,19 +10,17 @@ from torch.nn.functional import pad
 from structnlp.data import Sentence, Tree, Vocabulary
 from structnlp.structures.latent_forest import LatentRules
 from structnlp.tasks.constituency.annotation import annotate
-from structnlp.tasks.constituency.candidates import Joiner
 from structnlp.tasks.constituency.conventions import Conventions
 from structnlp.tasks.constituency.grammar_parser import Attempt, Derivation, GrammarParser
 from structnlp.tasks.constituency.lexicon import SubstateScores
-from structnlp.tasks.constituency.refined import Level, coarse_to_fine
-from structnlp.tasks.constituency.rules import Grammar
+from structnlp.tasks.constituency.refined import CoarseToFine, Level
 from structnlp.tasks.constituency.substates import Counts
 from structnlp.tasks.constituency.treebank_forest import after_unit, merge_costs, treebank_forest
 
 _MOST_CYCLES = 6
 _NOISE = 0.3
 _OVERSHOOT = 0.8  # over-relaxed EM (Salakhutdinov and Roweis 2003) needs half as many iterations
-_LEAST_COUNT = 1e-4  # of a pair of children's substates; EM would seldom revive a rarer one. Unsmoothed, it is exact
+_LEAST_COUNT = 1e-3  # of a pair of children's substates; EM would seldom revive a rarer one. Unsmoothed, it is exact
 _MIDDLE_CYCLES = 2  # of the projection that prunes between the X-bar grammar and the finest; more passes gain nothing
 
 
@@ -126,19 +124,13 @@ class LatentParser(GrammarParser):
         )
 
     def attempts(self, longest: int) -> Iterator[Attempt]:
-        middle = None
-        if self.counts.states > 2**_MIDDLE_CYCLES:
-            middle = self.estimate("middle", lambda: self._level(self.counts.projected(_MIDDLE_CYCLES)))
-        join = self.estimate("joiner", lambda: Joiner(self.rules))
-        return coarse_to_fine(self._x_bar, join, self.threshold, self.estimate("grammars", self._grammars), middle)
+        return self.estimate("passes", self._passes).attempts(self.threshold)
 
-    @property
-    def _x_bar(self) -> Grammar:
+    def _passes(self) -> CoarseToFine:
         counts = self.counts
-        return self.estimate(
-            "x-bar",
-            lambda: Grammar(self.rules, torch.bincount(counts.pairs[:, 0], counts.rules.sum(1), len(self.rules.table))),
-        )
+        x_bar = torch.bincount(counts.pairs[:, 0], counts.rules.sum(1), len(self.rules.table))
+        middle = self._level(counts.projected(_MIDDLE_CYCLES)) if counts.states > 2**_MIDDLE_CYCLES else None
+        return CoarseToFine(self.rules, x_bar, self._grammars(), middle)
 
     def _grammars(self) -> list[Level]:
         levels = []

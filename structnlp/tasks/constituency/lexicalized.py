@@ -8,7 +8,6 @@ import torch
 from torch import nn
 
 from structnlp.data import Sentence, Tree, Vocabulary
-from structnlp.tasks.constituency.candidates import Joiner
 from structnlp.tasks.constituency.conventions import Conventions
 from structnlp.tasks.constituency.grammar_parser import Attempt
 from structnlp.tasks.constituency.head_chart import HeadChart, word_numbers
@@ -17,8 +16,7 @@ from structnlp.tasks.constituency.head_model import HeadModel
 from structnlp.tasks.constituency.head_symbols import Labels, marked, outward
 from structnlp.tasks.constituency.lexicon import forms_of
 from structnlp.tasks.constituency.pcfg import TreebankParser
-from structnlp.tasks.constituency.refined import coarse_to_fine
-from structnlp.tasks.constituency.rules import Grammar
+from structnlp.tasks.constituency.refined import CoarseToFine
 
 
 class LexicalizedParser(TreebankParser):
@@ -71,6 +69,5 @@ class LexicalizedParser(TreebankParser):
         return self.estimate("chart", make)
 
     def attempts(self, longest: int) -> Iterator[Attempt]:
-        plain = self.estimate("grammar", lambda: Grammar(self.rules, self.rule_counts[:, 0]))
-        join = self.estimate("joiner", lambda: Joiner(self.rules))
-        return coarse_to_fine(plain, join, self.threshold, [self.chart])
+        passes = self.estimate("passes", lambda: CoarseToFine(self.rules, self.rule_counts[:, 0], [self.chart]))
+        return passes.attempts(self.threshold)

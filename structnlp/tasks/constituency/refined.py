@@ -19,7 +19,8 @@ from structnlp.tasks.constituency.substates import COPY, HELPERS
 from structnlp.tasks.constituency.treebank_forest import after_unit
 
 _LEAST = 1e-30  # so that no one grammar has a veto
-_RETRIES = (1, 4, 0.1, 1e-2, 1e-4)  # times the threshold: tighter in case the forest was too large, and then looser
+_RARE_SHARE = 0.01  # of rule uses; the first attempt's coarse pass leaves out the many rules that make it up
+_RETRIES = (4, 0.1, 1e-2, 1e-4)  # times the threshold: tighter in case the forest was too large, and then looser
 
 
 class Words(NamedTuple):
@@ -68,23 +69,32 @@ class Level(NamedTuple):
         return partial(candidates.forest.log_partition, self.leaves(candidates, words), self.rules)
 
 
-def coarse_to_fine(
-    coarse: Grammar, join: Joiner, threshold: float, grammars: Sequence[Refinement], middle: Refinement | None = None
-) -> Iterator[Attempt]:
-    """Ways to parse with ``grammars`` in what ``coarse`` and ``middle`` keep, and at last with ``coarse`` alone."""
-    marginals: dict[int, Tensor] = {}  # a retry has as many sentences only if it has the same ones
+class CoarseToFine:
+    """Ways to parse with ``grammars``, in what the grammar of ``counts`` and then ``middle`` find probable."""
 
-    def pruned(least: float, terminals: Tensor, lengths: list[int], chains: Tensor) -> tuple[RefinedParses, Rules]:
-        parses, words = coarse.parses(terminals, lengths), Words(terminals, chains)
-        if len(lengths) not in marginals:
-            marginals[len(lengths)] = parses.part_marginals["spans"]
-        candidates = join(marginals[len(lengths)] > least, parses.lengths)
-        if middle:
-            candidates = candidates.only(middle.marginals(candidates, words)[1] > least)
-        return RefinedParses(parses, candidates, words, grammars), coarse.rules
+    def __init__(
+        self, rules: Rules, counts: Tensor, grammars: Sequence[Refinement], middle: Refinement | None = None
+    ) -> None:
+        self._coarse, self._quick = Grammar(rules, counts), Grammar(rules, counts, _RARE_SHARE)
+        self._join, self._grammars, self._middle = Joiner(rules), grammars, middle
 
-    yield from (partial(pruned, threshold * factor) for factor in _RETRIES)
-    yield by_grammar(coarse)
+    def attempts(self, threshold: float) -> Iterator[Attempt]:
+        marginals: dict[tuple[Grammar, int], Tensor] = {}  # a retry has as many sentences only if it has the same ones
+
+        def pruned(
+            coarse: Grammar, least: float, terminals: Tensor, lengths: list[int], chains: Tensor
+        ) -> tuple[RefinedParses, Rules]:
+            parses, words = coarse.parses(terminals, lengths), Words(terminals, chains)
+            if (key := (coarse, len(lengths))) not in marginals:
+                marginals[key] = parses.part_marginals["spans"]
+            candidates = self._join(marginals[key] > least, parses.lengths)
+            if self._middle:
+                candidates = candidates.only(self._middle.marginals(candidates, words)[1] > least)
+            return RefinedParses(parses, candidates, words, self._grammars), coarse.rules
+
+        yield partial(pruned, self._quick if threshold else self._coarse, threshold)
+        yield from (partial(pruned, self._coarse, threshold * factor) for factor in _RETRIES)
+        yield by_grammar(self._coarse)
 
 
 class RefinedParses(SparsePCFG):

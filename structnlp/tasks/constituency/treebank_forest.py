@@ -18,8 +18,9 @@ _SWAP_WEIGHT = 2.0**-40  # too light to change any other marginal
 
 def treebank_forest(examples: Sequence[Derivation]) -> tuple[Forest, Tensor]:
     """The forest, and the row of the lexicon for each leaf after leaf 0, which serves the unary rules."""
-    words, steps = np.concatenate([each.words for each in examples]), np.concatenate([each.steps for each in examples])
-    lengths, sizes = lengths_of(examples), lengths_of([each.steps for each in examples])
+    own_words, own_steps = [each.words for each in examples], [each.steps for each in examples]
+    words, steps = np.concatenate(own_words), np.concatenate(own_steps)
+    lengths, sizes = lengths_of(own_words), lengths_of(own_steps)
     length, first_leaf, first_step = (
         np.repeat(each, sizes)[:, None]
         for each in (lengths, lengths.cumsum() - lengths + 1, sizes.cumsum() - sizes + len(words) + 1)
