@@ -29,13 +29,16 @@ def compiled(function: Callable[..., Any]) -> Any:
 
 
 @cache
-def digest_of_imports(file: Path) -> str:
-    """numba watches only a function's own file, though the machine code holds others' helpers and constants too."""
+def digest_of_imports(file: Path, through_all: bool = False) -> str:
+    """Of the package's files that this one imports, and so on through those that compile loops, or through all.
+
+    numba watches only a function's own file, though the machine code holds others' helpers and constants too.
+    """
     found, waiting = {file}, [file]
     while waiting:
         for other in set(_imported_files(waiting.pop())) - found:
             found.add(other)
-            if b"structnlp.nn.jit import" in other.read_bytes():
+            if through_all or b"structnlp.nn.jit import" in other.read_bytes():
                 waiting.append(other)
     return hashlib.sha256(b"".join(other.read_bytes() for other in sorted(found - {file}))).hexdigest()[:16]
 
