@@ -8,6 +8,8 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from structnlp import process as process
+
 if TYPE_CHECKING:
     from structnlp import chart as chart
     from structnlp import display as display

@@ -20,7 +20,7 @@ LAYERS = [
     {"search", "display"},
     {"structures"},
     {"chart"},
-    {"errors", "paths", "schemes"},
+    {"errors", "paths", "process", "schemes"},
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 
@@ -62,3 +62,20 @@ def test_heavy_libraries_load_only_when_needed(code, unwanted):
     command = [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"]
     loaded = subprocess.run(command, cwd=PACKAGE.parent, stdout=subprocess.PIPE, text=True, check=True).stdout.split()
     assert not unwanted & set(loaded)
+
+
+FORKING = """
+import os, signal, torch, structnlp as sn
+torch.set_num_threads(2)
+(torch.zeros(10**6) + 1).sum()
+if not os.fork():
+    signal.alarm(120)
+    print(round(sn.LinearChain(torch.zeros(4, 3, 2), torch.zeros(2, 2)).log_partition.exp().sum().item()), flush=True)
+    os._exit(0)
+os.wait()
+"""
+
+
+def test_a_forked_child_may_be_the_first_to_load_a_back_end():
+    result = subprocess.run([sys.executable, "-c", FORKING], cwd=PACKAGE.parent, capture_output=True, text=True)
+    assert result.stdout == "32\n", result.stderr

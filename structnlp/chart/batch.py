@@ -47,6 +47,8 @@ def repeated(program: Program, batch: Batch, times: int) -> Batch:
 
 def measure(program: Program, shapes: Sequence[Sequence[int]], batch_size: int) -> dict[str, int]:
     """The padded lengths and sizes that the shapes of the scores imply."""
+    if len(shapes) < len(program.inputs):
+        raise ValueError(f"got {len(shapes)} inputs, expected {', '.join(table.name for table in program.inputs)}")
     found: dict[str, int] = {}
     for table, shape in zip(program.inputs, shapes, strict=False):
         expected = program.padded_shape(table)

@@ -139,7 +139,7 @@ class Entries:
             raise RecurrenceError(f"{self._relation.name} takes {len(self._relation.shape)} indices, got {len(at)}")
 
 
-@dataclass
+@dataclass(eq=False)
 class _Block:
     """An open loop or condition. ``body`` collects the statements of a sweep."""
 
@@ -179,7 +179,11 @@ class Chart:
         No two parts of one structure agree on the ``key`` axes (by default, all). The best structure is reported as
         the index on each other axis for every key: for ``arcs[head, dependent]`` with ``key=1``, each word's head.
         """
-        axes = range(len(shape)) if key is None else [key] if isinstance(key, int) else sorted(key)
+        rank = len(shape)
+        given = range(rank) if key is None else [key] if isinstance(key, int) else list(key)
+        axes = sorted({axis % rank for axis in given if -rank <= axis < rank})
+        if len(axes) < len(given):
+            raise RecurrenceError(f"the key of {name} is {key}, expected different axes among its {rank}")
         self._inputs.append(Table(self._claim(name), self._shape(shape), "weight", "input", tuple(axes)))
         return Array(self, self._inputs[-1])
 

@@ -10,11 +10,11 @@ from torch import Tensor
 from structnlp.chart.inference import Inference
 from structnlp.structures.structure import Structure
 from structnlp.structures.sums import Sums
-from structnlp.structures.validation import check_shape, checked
+from structnlp.structures.validation import as_integers, check_shape, checked
 
 
 class SparseStructure(Structure):
-    """A `Structure` that also sets ``lists``: int64 tensors on the scores' device, by name and in the order declared.
+    """A `Structure` that also sets ``lists``: integer tensors by name.
 
     Each is shaped ``[*rows, columns]`` if the batch shares it, and has a batch axis otherwise.
     """
@@ -23,7 +23,10 @@ class SparseStructure(Structure):
 
     @property
     def _inference(self) -> Inference:
-        size, lists = self._batch_shape[0], tuple(self.lists.values())
+        if missing := [name for name in self.recurrence.lists if name not in self.lists]:
+            raise ValueError(f"lists lacks {missing[0]!r}, which the recurrence declares")
+        size = self._batch_shape[0]
+        lists = tuple([as_integers(name, self.lists[name], self.device) for name in self.recurrence.lists])
         return Inference(self.recurrence, self.scores, self._lengths, size, self.backend, lists)
 
     def _repeated(self, times: int) -> Self:

@@ -226,3 +226,15 @@ def test_a_variant_is_checked_when_it_is_first_used():
         _ = optional(overshoots=True).program
     with pytest.raises(RecurrenceError, match="no option 'undershoots'"):
         _ = optional(undershoots=True).program
+
+
+@pytest.mark.parametrize(("key", "axes"), [(-1, (1,)), ([1, -2], (0, 1)), (2, None), (-3, None), ([1, -1], None)])
+def test_a_key_counts_axes_as_torch_does(key, axes):
+    def keyed(chart):
+        return chart.scores("scores", chart.size("labels"), chart.length("n"), key=key)[0, 0]
+
+    if axes:
+        assert recurrence(keyed).inputs["scores"][1] == axes
+    else:
+        with pytest.raises(RecurrenceError, match="expected different axes among its 2"):
+            recurrence(keyed)

@@ -115,3 +115,22 @@ def test_distributions_over_other_lists_cannot_be_compared():
     )
     with pytest.raises(ValueError, match=r"the other distribution's candidates.*expected the same list"):
         first.cross_entropy(second)
+
+
+def test_a_list_may_hold_any_integers_and_must_be_there():
+    torch.manual_seed(0)
+    trees = sn.PrunedDependencyTree(torch.arange(4).expand(2, 3, 4), torch.randn(2, 3, 4))
+    expected, candidates = trees.log_partition, trees.lists["candidates"]
+    trees.lists = {"candidates": candidates.int()}
+    torch.testing.assert_close(trees.log_partition, expected)
+    for lists, cause in (({"candidates": candidates.float()}, "expected integers"), ({}, "lacks 'candidates'")):
+        trees.lists = lists
+        with pytest.raises(ValueError, match=cause):
+            _ = trees.log_partition
+
+
+def test_a_missing_score_is_refused():
+    chain = sn.LinearChain(torch.zeros(1, 2, 2), torch.zeros(2, 2))
+    del chain.scores["transitions"]
+    with pytest.raises(ValueError, match="expected emissions, transitions"):
+        _ = chain.log_partition

@@ -13,17 +13,18 @@ from functools import cache
 
 import torch
 
+from structnlp.process import FIRST_PROCESS
+
 _Function = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 _openmp_parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
 if _openmp_parallel:
     _openmp_parallel.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint)
     _openmp_parallel.restype = None
-_OWNER = os.getpid()
 
 
 def available() -> int:
     """A forked child has lost its parent's threads, and would wait for them for ever."""
-    return torch.get_num_threads() if os.getpid() == _OWNER else 1
+    return torch.get_num_threads() if os.getpid() == FIRST_PROCESS else 1
 
 
 @cache
