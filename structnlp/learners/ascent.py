@@ -1,12 +1,13 @@
 """What follows an E-step on a `Tabular` model: a step uphill, the test of convergence, and restarts."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from structnlp.learners.expectation import Expectation
 from structnlp.learners.quasi_newton import QuasiNewton, has_stalled
 from structnlp.learners.tabular import Tabular
 
@@ -25,6 +26,7 @@ class Ascent(ABC):
     def step(self, tables: Mapping[str, Tensor], counts: Mapping[str, Tensor], log_likelihood: float) -> bool:
         """Move the model on from ``tables``, whose expected counts these are. It returns whether training is over."""
         model, state = self.model, self.state
+        tables = {name: values.detach() for name, values in tables.items()}
         objective = log_likelihood + sum(table.log_prior(tables[name]) for name, table in model.tables.items())
         self.measures = {"start": state["start"], "log_likelihood": log_likelihood, "objective": objective}
         has_converged = self._move(tables, counts, objective)
@@ -95,8 +97,10 @@ class DirectAscent(Ascent):
         super().load_state_dict(state)
 
     def _new_search(self, history: int) -> QuasiNewton:
-        weights = [table.weights for table in self.model.tables.values()]
-        return QuasiNewton(weights, l1=0, l2=0, history=history, tolerance=self.model.schedule.tolerance)
+        weights, plan = [table.weights for table in self.model.tables.values()], self.model.schedule
+        return QuasiNewton(
+            weights, l1=0, l2=0, history=history, tolerance=plan.tolerance, preconditioned=plan.preconditioned
+        )
 
     def _move(self, tables: Mapping[str, Tensor], counts: Mapping[str, Tensor], objective: float) -> bool:
         newton, own = self._newton, self.model.tables
@@ -114,3 +118,26 @@ class DirectAscent(Ascent):
             table.weights.copy_(accepted)
         self._newton = self._new_search(self._history)
         super()._end_phase()
+
+
+def iterate(model: Tabular, batches: Sequence[Any], ascent: Ascent | None = None) -> Iterator[dict[str, float]]:
+    """Train on collated batches in this process, from the present weights and by default with EM.
+
+    Each iteration yields its measures, once the model has moved on. ``impossible`` counts the examples left out.
+    """
+    ascent, is_over = ascent or EMAscent(model), False
+    while not is_over:
+        log_likelihood, impossible = 0.0, 0
+        with torch.inference_mode(False), torch.enable_grad():
+            expectation = Expectation(model.train().log_parameters())
+            for batch in batches:
+                terms = model.log_likelihood(batch, expectation.tables)
+                log_likelihood += expectation.add(terms)
+                impossible += int(terms.isneginf().sum())
+            is_over = ascent.step(expectation.tables, expectation.counts, log_likelihood)
+        yield ascent.measures | {"impossible": impossible}
+
+
+def fit(model: Tabular, batches: Sequence[Any], ascent: Ascent | None = None) -> list[dict[str, float]]:
+    """All of `iterate`."""
+    return list(iterate(model, batches, ascent))

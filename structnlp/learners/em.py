@@ -49,11 +49,10 @@ class EMLearner(Learner):
         expectation, sums = self._expectation, torch.zeros(2, dtype=torch.float64, device=self.device)
         if own := self.share(batch):
             terms = self._terms(batch, own, expectation)
-            expectation.add(own_sum := terms.sum(dtype=torch.float64))
-            sums[0], sums[1] = own_sum.detach(), terms.numel()
+            sums[0], sums[1] = expectation.add(terms), terms.isfinite().sum()
         log_likelihood, possible = self.total(sums)
         if not log_likelihood.isfinite():
-            raise InputError(f"a batch has the log-likelihood {log_likelihood.item()}: the model rules a sentence out")
+            raise InputError(f"a batch has the log-likelihood {log_likelihood.item()}")
         self._log_likelihood += float(log_likelihood)
         self._possible += int(possible)
         if self.ends_epoch(batch_idx):
@@ -62,17 +61,19 @@ class EMLearner(Learner):
 
     def _terms(self, batch: Sequence[Any], own: Sequence[Any], expectation: Expectation) -> Tensor:
         if self.ascent is None:
-            return self._generative.log_likelihood(own, expectation.tables)
+            terms = self._generative.log_likelihood(own, expectation.tables)
+            if terms.isneginf().any():
+                raise InputError("a batch has the log-likelihood -inf: the model rules a sentence out")
+            return terms
         model, number = self.ascent.model, cast(Batch, batch).number
         if number not in self._collated:
             self._collated[number] = model.collate(own)
         terms = model.log_likelihood(self._collated[number], expectation.tables)
-        is_impossible = terms.isneginf()
-        for example in (own[index] for index in is_impossible.nonzero()[:, 0].tolist()):
+        for example in (own[index] for index in terms.isneginf().nonzero()[:, 0].tolist()):
             if id(example) not in self._reported:
                 self._reported.add(id(example))
                 model.report_impossible(example)
-        return terms[~is_impossible] if is_impossible.any() else terms
+        return terms
 
     @torch.no_grad()
     def _end_epoch(self, expectation: Expectation) -> None:

@@ -21,16 +21,20 @@ class Expectation:
             for name, values in tables.items()
         }
 
-    def add(self, log_likelihood: Tensor) -> None:
+    def add(self, terms: Tensor) -> float:
+        """Count the parts of these log-probabilities, and give their sum. One that is -inf adds to neither."""
+        log_likelihood = terms.masked_fill(terms.isneginf(), 0).sum(dtype=torch.float64)
         gradients = torch.autograd.grad(log_likelihood, list(self.tables.values()), allow_unused=True)
         for total, counts in zip(self.counts.values(), gradients, strict=True):
             if counts is None:
                 continue
             if counts.is_sparse and counts.is_cpu and counts.sparse_dim() == 1:
-                rows = total.view(len(total), -1).numpy()
-                _add_rows(rows, counts._indices()[0].numpy(), counts._values().reshape(-1, rows.shape[1]).numpy())
+                add = _add_entries if total.dim() == 1 else _add_rows
+                totals, values = (each.flatten(min(each.dim() - 1, 1)).numpy() for each in (total, counts._values()))
+                add(totals, counts._indices()[0].numpy(), values)
             else:
                 total += counts
+        return float(log_likelihood.detach())
 
 
 def look_up(table: Tensor, indices: Tensor) -> Tensor:
@@ -51,6 +55,12 @@ class _LookUp(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         values = gradient.reshape(len(ctx.rows), *ctx.shape[1:])
         return torch.sparse_coo_tensor(ctx.rows[None], values, ctx.shape, check_invariants=False), None
+
+
+@compiled
+def _add_entries(totals: np.ndarray, entries: np.ndarray, values: np.ndarray) -> None:
+    for at in range(len(entries)):
+        totals[entries[at]] += values[at]
 
 
 @compiled

@@ -13,6 +13,7 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from structnlp.learners.quasi_newton import QuasiNewton
+from structnlp.nn.jit import compiled
 
 _HISTORY = 6
 _STALLED = 1e-9  # the share of its objective that ten steps of an M-step must gain
@@ -53,6 +54,9 @@ class Multinomials(nn.Module):
         self.smoothing, self.l2 = smoothing, l2
         if contexts is not None and (contexts.dim() != 1 or contexts.shape != self.shape):
             raise ValueError(f"contexts has shape {tuple(contexts.shape)}; expected one axis, and {self.shape}")
+        if contexts is not None and (contexts < 0).any():
+            raise ValueError(f"contexts holds {int(contexts.min())}; expected numbers from 0")
+        self._context_count = int(contexts.max()) + 1 if contexts is not None and len(contexts) else 0
         self.features = None if features is None else sparse.csr_array(features, dtype=np.float32)
         self.weights = nn.Parameter(torch.zeros(self.shape if features is None else self._weights_shape(features)))
 
@@ -80,8 +84,9 @@ class Multinomials(nn.Module):
         counts = self._smoothed(counts)
         if self.has_closed_form:
             totals = self._totals(counts)
-            found = (counts / totals).log_()
-            self.weights.data.copy_(found if totals.all() else torch.where(totals > 0, found, self()))
+            found = torch.div(counts, self._spread(totals)).log_()
+            is_complete = totals.count_nonzero() == totals.numel()
+            self.weights.data.copy_(found if is_complete else torch.where(self._spread(totals > 0), found, self()))
             return
         newton = QuasiNewton([self.weights], l1=0, l2=0, history=_HISTORY, tolerance=_STALLED)
         for _ in range(steps):
@@ -95,7 +100,7 @@ class Multinomials(nn.Module):
 
     def log_prior(self, table: Tensor) -> float:
         """What smoothing and the penalty add to the log-likelihood. ``table`` is the present log-probabilities."""
-        added = _expected(table, self._smoothed(torch.zeros_like(table))) if self.smoothing else 0.0
+        added = self.smoothing * _total(table.nan_to_num(neginf=0.0)) if self.smoothing else 0.0
         return added - self._penalty()
 
     def gradient(self, table: Tensor, counts: Tensor) -> Tensor:
@@ -103,14 +108,13 @@ class Multinomials(nn.Module):
         return self._gradient(table, self._smoothed(counts))
 
     def _gradient(self, table: Tensor, counts: Tensor) -> Tensor:
-        totals = self._totals(counts).to(table.dtype)
-        gradient = table.exp().mul_(-totals).add_(counts)
+        gradient = table.exp().mul_(self._spread(-self._totals(counts))).add_(counts)
         if self.features is not None:
             gradient = _product(self.features.T, gradient.view(-1, *self.weights.shape[1:]))
         return gradient.sub_(self.weights.data, alpha=self.l2) if self.l2 else gradient
 
     def _penalty(self) -> float:
-        return self.l2 / 2 * float(self.weights.data.square().sum()) if self.l2 else 0.0
+        return self.l2 / 2 * _total(self.weights.data.square()) if self.l2 else 0.0
 
     def _smoothed(self, counts: Tensor) -> Tensor:
         counts = counts.to(self.weights.dtype)
@@ -123,20 +127,24 @@ class Multinomials(nn.Module):
         return logits if self.allowed is None else logits.masked_fill(~self.allowed, -torch.inf)
 
     def _log_totals(self, logits: Tensor) -> Tensor:
-        """0 for a context with no possible outcome, whose entries then stay at -inf."""
+        """Finite even for a context with no possible outcome, whose entries then stay at -inf."""
         if self.contexts is None:
             shifts = logits.amax(self.dim, keepdim=True)
         else:
-            tops = logits.new_zeros(int(self.contexts.max()) + 1 if len(logits) else 0)
-            shifts = tops.scatter_reduce_(0, self.contexts, logits, "amax", include_self=False)[self.contexts]
+            shifts = torch.from_numpy(_maxima(logits.numpy(), self.contexts.numpy(), self._context_count))
         shifts = shifts.nan_to_num(neginf=0.0)
-        return shifts + self._totals((logits - shifts).exp_()).log().nan_to_num(neginf=0.0).to(logits.dtype)
+        totals = self._totals((logits - self._spread(shifts)).clamp_(min=_least_log(logits)).exp_())
+        return self._spread(shifts + totals.log())
 
     def _totals(self, values: Tensor) -> Tensor:
-        """The sum over each entry's context, in a shape that broadcasts to the table's."""
+        """The sum over each context."""
         if self.contexts is None:
             return values.sum(self.dim, keepdim=True)
-        return torch.bincount(self.contexts, values.double()).to(values.dtype)[self.contexts]
+        return torch.from_numpy(_sums(values.numpy(), self.contexts.numpy(), self._context_count)).to(values.dtype)
+
+    def _spread(self, by_context: Tensor) -> Tensor:
+        """In a shape that broadcasts to the table's."""
+        return by_context if self.contexts is None else by_context.index_select(0, self.contexts)
 
     def _weights_shape(self, features: sparse.sparray) -> tuple[int, ...]:
         rows, columns = features.shape
@@ -168,4 +176,31 @@ def _product(matrix: sparse.sparray, dense: Tensor) -> Tensor:
 
 def _expected(table: Tensor, counts: Tensor) -> float:
     """Σ counts · table, in which an impossible entry adds nothing."""
-    return float((table.nan_to_num(neginf=0.0) * counts).sum(dtype=torch.float64))
+    return _total(table.nan_to_num(neginf=0.0).mul_(counts))
+
+
+def _total(values: Tensor) -> float:
+    """With float64's precision, and without torch's float64 copy."""
+    return float(values.numpy().sum(dtype=np.float64))
+
+
+def _least_log(values: Tensor) -> float:
+    """``exp`` is many times slower where it underflows."""
+    return math.log(torch.finfo(values.dtype).tiny) + 1
+
+
+@compiled
+def _sums(values: np.ndarray, contexts: np.ndarray, count: int) -> np.ndarray:
+    sums = np.zeros(count)
+    for entry in range(len(values)):
+        sums[contexts[entry]] += values[entry]
+    return sums
+
+
+@compiled
+def _maxima(values: np.ndarray, contexts: np.ndarray, count: int) -> np.ndarray:
+    maxima = np.full(count, -np.inf, values.dtype)
+    for entry in range(len(values)):
+        if values[entry] > maxima[contexts[entry]]:
+            maxima[contexts[entry]] = values[entry]
+    return maxima

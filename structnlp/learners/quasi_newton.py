@@ -24,9 +24,22 @@ def has_stalled(losses: Sequence[float], tolerance: float) -> bool:
 
 
 class QuasiNewton(Optimizer):
-    """Minimises ``loss + l1 * |w| + l2 / 2 * w²``, until ten steps gain less than ``tolerance`` of it."""
+    """Minimises ``loss + l1 * |w| + l2 / 2 * w²``, until ten steps gain less than ``tolerance`` of it.
 
-    def __init__(self, weights: Sequence[Tensor], *, l1: float, l2: float, history: int, tolerance: float) -> None:
+    If ``preconditioned``, the weights of rare features take longer steps.
+    """
+
+    def __init__(
+        self,
+        weights: Sequence[Tensor],
+        *,
+        l1: float,
+        l2: float,
+        history: int,
+        tolerance: float,
+        preconditioned: bool = True,
+    ) -> None:
+        self._preconditioned = preconditioned
         search = {"objectives": [], "pairs": [], "retreats": 0, "has_converged": False}
         super().__init__(weights, {"l1": l1, "l2": l2, "history": history, "tolerance": tolerance, **search})
         self.loss, self.gradient = 0.0, torch.empty(0)  # the caller's, at the present weights
@@ -75,7 +88,7 @@ class QuasiNewton(Optimizer):
             if (curvature := float(move.dot(turn))) > 0:
                 search["pairs"] = [*search["pairs"], (move, turn, curvature)][-search["history"] :]
         else:
-            search["scales"] = self._scales(gradient)
+            search["scales"] = self._scales(gradient) if self._preconditioned else 1.0
         slope = gradient
         if l1 := search["l1"]:  # the subgradient of least size
             slope = torch.where(point == 0, gradient - gradient.clamp(-l1, l1), gradient + l1 * point.sign())

@@ -2,9 +2,9 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, cast
+from typing import Any, Self, TypeVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +12,8 @@ from torch import Tensor, nn
 from structnlp.learners.multinomials import Multinomials
 
 _log = logging.getLogger(__name__)
+
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Schedule:
     restarts: int = 1  # the number of starts, of which the most likely is kept
     tolerance: float = 0.0  # a start ends when ten iterations gain less than this share of the objective
     m_steps: int = 10  # evaluations by L-BFGS in an M-step that has no closed form
+    preconditioned: bool = True  # whether direct gradient takes longer steps for rare features
 
     def __post_init__(self) -> None:
         for name, least in {"iterations": 1, "restarts": 1, "m_steps": 2}.items():
@@ -35,11 +38,11 @@ class Tabular(nn.Module, ABC):
     schedule: Schedule
     phase: Tensor
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)  # those of a later base class
         self.tables = cast(dict[str, Multinomials], nn.ModuleDict())
         self.register_buffer("phase", torch.tensor(0))
-        self._estimates: dict[str, Tensor] = {}
+        self._estimates: dict[str, Any] = {}
 
     @abstractmethod
     def log_likelihood(self, batch: Any, log_parameters: Mapping[str, Tensor]) -> Tensor:
@@ -60,11 +63,15 @@ class Tabular(nn.Module, ABC):
 
     def log_parameters(self) -> dict[str, Tensor]:
         """The tables of log-probabilities. In ``eval`` mode they are worked out once."""
+        return self.estimate("tables", lambda: {name: table() for name, table in self.tables.items()})
+
+    def estimate(self, name: str, make: Callable[[], Value]) -> Value:
+        """Something that follows from the weights. It is kept from when ``eval`` mode is set."""
         if self.training:
-            return {name: table() for name, table in self.tables.items()}
-        if not self._estimates:
-            self._estimates = {name: table() for name, table in self.tables.items()}
-        return self._estimates
+            return make()
+        if name not in self._estimates:
+            self._estimates[name] = make()
+        return self._estimates[name]
 
     def train(self, mode: bool = True) -> Self:
         self._estimates = {}

@@ -41,6 +41,10 @@ class ClusterCounts:
             "v_measure": 100 * _v_measure(table / words) if words else 0.0,
         }
 
+    def accuracy(self) -> float:
+        """In percent, for classes that are named as the tags are."""
+        return percent(sum(count for (own, gold), count in self.pairs.items() if own == gold), self.pairs.total())
+
     def _table(self) -> np.ndarray:
         """``[classes, tags]``, in an order that does not depend on how the sentences were shared out."""
         rows, columns = (

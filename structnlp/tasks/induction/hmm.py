@@ -1,0 +1,167 @@
+"""Word classes from unlabelled text by Baum-Welch, perhaps with a tag dictionary or a labelled start (Merialdo 1994)."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from structnlp.data import Sentence, Vocabulary, read_sentences
+from structnlp.errors import InputError
+from structnlp.learners.multinomials import Multinomials
+from structnlp.learners.tabular import Schedule
+from structnlp.structures.chain import LinearChain
+from structnlp.tasks.induction.metrics import ClusterCounts
+from structnlp.tasks.tagging.tag_dictionary import TagDictionary, entries_of, read_dictionary, tags_of
+from structnlp.tasks.model import Survey
+from structnlp.tasks.table_model import TableModel
+from structnlp.tasks.tagging.markov import Encoded, MarkovTables, Padded, markov_chain
+from structnlp.tasks.tagging.tagger import Tagger
+
+_log = logging.getLogger(__name__)
+
+_LEAST_MOVE = -50.0  # in prediction, so that a sentence has an answer even if unsmoothed training has ruled it out
+_FILE_SETTINGS = ("labelled", "labelled_sentences", "label", "encoding")
+
+
+class HMMInducer(MarkovTables, TableModel, Tagger):
+    """The states are the tags of the dictionary and the labelled sentences or, with neither, are numbered from 0."""
+
+    batch_words = 20_000
+
+    def __init__(
+        self,
+        vocabularies: Mapping[str, Vocabulary],
+        *,
+        stop: bool,
+        noise: float,
+        smoothing: float,
+        files: Mapping[str, Any],
+        has_names: bool,
+        **schedule: Any,
+    ) -> None:
+        super().__init__(vocabularies, scheme=None)
+        self.words, self.dictionary = vocabularies["words"], TagDictionary(vocabularies["dictionary"], self.tags)
+        self.noise, self.has_names, self.schedule, self._files = noise, has_names, Schedule(**schedule), files
+        self.monitor = "many_to_one"
+        self._labelled_counts: dict[str, Tensor] = {}
+        allowed = self.dictionary.allowed(self.words.items) if self.dictionary else None
+        shape = len(self.words), len(self.tags)
+        self.add_tables(
+            Multinomials(shape, dim=0, allowed=allowed, smoothing=smoothing, **self.log_linear()), stop=stop
+        )
+
+    def log_linear(self) -> dict[str, Any]:
+        """Further arguments of the emissions' `Multinomials`."""
+        return {}
+
+    @classmethod
+    def survey(cls, sentences: Sequence[Sentence], settings: Mapping[str, Any]) -> Survey:
+        settings = dict(settings)
+        files = {name: settings.pop(name) for name in _FILE_SETTINGS}
+        listed, corpus, states = (settings.pop(name) for name in ("dictionary", "dictionary_corpus", "states"))
+        entries = read_dictionary(listed, files["encoding"]) if listed else []
+        entries += entries_of(_read_tagged(corpus, files)) if corpus else []
+        labelled = _labelled(files)
+        names = sorted(tags_of(entries).union(*(each.tags or [] for each in labelled)))
+        if not names and states < 1:
+            raise ValueError(f"model.states is {states}; expected at least 1")
+        vocabularies = {
+            "words": Vocabulary.build(word for each in chain(sentences, labelled) for word in each.words),
+            "tags": Vocabulary(names or map(str, range(states))),
+            "dictionary": Vocabulary(sorted(set(entries))),
+        }
+        return vocabularies, settings | {"files": files, "has_names": bool(names)}
+
+    def initialize(self, sentences: Sequence[Sentence], start: Self | None) -> None:
+        labelled = []
+        for sentence in _labelled(self._files):
+            if conflict := self.dictionary.conflict(sentence, "the start leaves it out", with_tags=True):
+                _log.warning("%s", conflict)
+            else:
+                labelled.append(sentence)
+        self._count_labelled(labelled)
+        super().initialize(sentences, start)
+        if self.has_names and not start:  # the states already differ, and noise would only mislead
+            self._start_from(noise=0)
+
+    def start(self) -> None:
+        self._start_from(self.noise)
+
+    def _start_from(self, noise: float) -> None:
+        for name, table in self.tables.items():
+            table.randomize(noise)
+            if self._labelled_counts:
+                jitter = table.weights.data.clone()
+                table.estimate(self._labelled_counts[name])
+                table.weights.data += jitter
+
+    def _count_labelled(self, labelled: Sequence[Sentence]) -> None:
+        """Witten-Bell smoothing: a context keeps for all outcomes one count for each that it has seen, and one more."""
+        if not labelled:
+            return
+        words, states = [self.words.encode(each.words) for each in labelled], list(map(self.gold_tags, labelled))
+        for name, counts in self.path_counts(words, states).items():
+            table = self.tables[name]
+            outcomes = table.shape[table.dim] if table.allowed is None else table.allowed.sum(table.dim).clamp(min=1)
+            self._labelled_counts[name] = counts + (1 + (counts > 0).sum(table.dim, keepdim=True)) / outcomes
+
+    def prepare(self, sentences: Sequence[Sentence]) -> list[Encoded]:
+        return [Encoded(self.words.encode(sentence.words), sentence) for sentence in sentences if sentence.words]
+
+    def report_impossible(self, example: Any) -> None:
+        if conflict := self.dictionary.conflict(example.sentence, "training leaves it out"):
+            _log.warning("%s", conflict)
+        else:
+            super().report_impossible(example)
+
+    def distribution(self, sentences: Sequence[Sentence]) -> LinearChain:
+        tables, numbers = self.log_parameters(), dict[str, int]()
+        words, lengths = Padded.of(
+            [[numbers.setdefault(word, len(numbers)) for word in each.words] for each in sentences]
+        )
+        emissions = self._emissions(list(numbers), tables["emissions"])
+        if (is_ruled_out := emissions.amax(1).isneginf()).any():
+            emissions[is_ruled_out] = 0
+            for conflict in filter(None, (self.dictionary.conflict(each, "any tag is tried") for each in sentences)):
+                _log.warning("%s", conflict)
+        moves = {name: tables[name].clamp(min=_LEAST_MOVE) for name in ("start", "transitions")}
+        return markov_chain(emissions[words], lengths, moves)
+
+    def _emissions(self, words: Sequence[str], table: Tensor) -> Tensor:
+        emissions = table[[self.words.index(word) if word in self.words else 0 for word in words]]
+        if unseen := {row: word for row, word in enumerate(words) if word not in self.words}:
+            guesses, allowed = self.guess(list(unseen.values())), self.dictionary.allowed(list(unseen.values()))
+            emissions[list(unseen)] = torch.where(allowed, guesses, -torch.inf)
+        return emissions
+
+    def guess(self, words: Sequence[str]) -> Tensor:
+        """Emission scores of words that training did not see. They are like the average type, which is a rare one."""
+        return self.estimate("average type", self._average_type)
+
+    def _average_type(self) -> Tensor:
+        shares = self.log_parameters()["emissions"].softmax(1).nan_to_num(nan=0.0)  # NaN where no state emits a word
+        return shares.mean(0).log().clamp(min=_LEAST_MOVE)
+
+    def compare(self, gold: Sentence, predicted: Sentence) -> Any:
+        return ClusterCounts.compare(gold.tags or [], predicted.tags or [])
+
+    def scores(self, counts: Any) -> dict[str, float]:
+        return counts.scores() | ({"accuracy": counts.accuracy()} if self.has_names else {})
+
+
+def _read_tagged(path: str, files: Mapping[str, Any], count: int | None = None) -> list[Sentence]:
+    return list(islice(read_sentences(Path(path).expanduser(), None, files["encoding"], files["label"]), count))
+
+
+def _labelled(files: Mapping[str, Any]) -> list[Sentence]:
+    path, count = files["labelled"], files["labelled_sentences"]
+    if count != "auto" and (type(count) is not int or (count and not path)):
+        raise InputError(f"model.labelled_sentences is {count!r}; expected a whole number, and model.labelled=FILE")
+    sentences = _read_tagged(path, files, None if count == "auto" else count) if path else []
+    if count != "auto" and len(sentences) < count:
+        raise InputError(f"model.labelled_sentences is {count:,}, but the file has only {len(sentences):,}", path)
+    return sentences
