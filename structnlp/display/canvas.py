@@ -61,10 +61,10 @@ class Canvas:
             place = f'x="{x * self._sign:.0f}" y="{y + size * 0.35:.0f}"'
             self._markup.append(f"<text {place}{style}>{escaped(text)}</text>")
 
-    def box(self, part: Part, left: float, right: float, top: float, caption: str) -> None:
+    def box(self, part: Part, left: float, right: float, top: float, caption: str, height: float = BOX_HEIGHT) -> None:
         shade = f'fill="{_colour(part)}" fill-opacity="{0.5 * part.shade:.2f}"'
-        self._rectangle(left, top, right - left, BOX_HEIGHT, f'rx="4" {shade} {_outline(part)}')
-        self.text((left + right) / 2, top + BOX_HEIGHT / 2, caption)
+        self._rectangle(left, top, right - left, height, f'rx="4" {shade} {_outline(part)}')
+        self.text((left + right) / 2, top + height / 2, caption)
 
     def square(self, part: Part, x: float, y: float, side: float) -> None:
         shade = f'fill="{_colour(part)}" fill-opacity="{0.75 * part.shade:.2f}"'

@@ -31,6 +31,9 @@ class Columns:
     def centre(self, first: int, last: int | None = None) -> float:
         return (self.edges[first] + self.edges[(first if last is None else last) + 1]) / 2
 
+    def stretch(self, width: float) -> None:
+        self.edges = [edge * width / self.edges[-1] for edge in self.edges]
+
     def phrase(self, first: int, last: int) -> str:
         """A span's words for a tooltip, in a size that does not grow with the span."""
         words = self.words[first : last + 1] if last - first < 3 else [self.words[first], "…", self.words[last]]

@@ -1,4 +1,4 @@
-"""Alignments: a row for each source word, a column for each target word, and moves at ``(i, j, move)`` between them."""
+"""Alignments: a row for each source word, and a column for each target word."""
 
 import math
 
@@ -12,18 +12,34 @@ _SLANT = (math.cos(math.pi / 4), -math.sin(math.pi / 4))
 
 
 def draw_grid(scene: Scene) -> Canvas:
-    """Lines show the moves, and a shaded cell shows a pair. The first row and column stand before any word."""
-    canvas = Canvas(runs_leftward(scene.targets))
-    right, bottom = ((len(side) + 0.5) * _CELL for side in (scene.targets, scene.words))
-    rows = [(x, (i + 0.5) * _CELL) for i in range(len(scene.words) + 1) for x in (-_CELL / 2, right)]
-    columns = [((j + 0.5) * _CELL, y) for j in range(len(scene.targets) + 1) for y in (-_CELL / 2, bottom)]
-    canvas.rules(rows + columns, 0.15)
-    for i, word in enumerate(scene.words, 1):
-        canvas.word(-_CELL * 0.7, i * _CELL, word, _SIZE, end=(-1, 0))
-    for j, word in enumerate(scene.targets, 1):
-        canvas.word(j * _CELL, -_CELL * 0.7, word, _SIZE, end=_SLANT)
+    """Lines show the moves ``(i, j, move)``, and a shaded cell a pair. Row and column 0 stand before any word."""
+    canvas = _frame(scene, -_CELL / 2)
     for part in reversed(scene.parts):  # the chosen path goes on top
         _draw_move(canvas, scene, part)
+    return canvas
+
+
+def draw_links(scene: Scene) -> Canvas:
+    """A box for each link ``(source word, target word)``, with both counted from 0."""
+    canvas = _frame(scene, _CELL / 2)
+    for part in scene.parts:
+        (i, j), half = part.at, _CELL / 2 - 1
+        with canvas.group(part.tooltip(f"{shortened(scene.words[i])}, {shortened(scene.targets[j])}")):
+            canvas.box(part, (j + 1) * _CELL - half, (j + 1) * _CELL + half, (i + 1) * _CELL - half, "", 2 * half)
+    return canvas
+
+
+def _frame(scene: Scene, edge: float) -> Canvas:
+    """The words and the lines between them, which begin at ``edge``. Word 1 is centred one cell from 0."""
+    canvas = Canvas(runs_leftward(scene.targets))
+    right, bottom = ((len(side) + 0.5) * _CELL for side in (scene.targets, scene.words))
+    rows = [(x, (i + 0.5) * _CELL) for i in range(len(scene.words) + 1) for x in (edge, right)]
+    columns = [((j + 0.5) * _CELL, y) for j in range(len(scene.targets) + 1) for y in (edge, bottom)]
+    canvas.rules(rows + columns, 0.15)
+    for i, word in enumerate(scene.words, 1):
+        canvas.word(edge - _CELL * 0.2, i * _CELL, word, _SIZE, end=(-1, 0))
+    for j, word in enumerate(scene.targets, 1):
+        canvas.word(j * _CELL, edge - _CELL * 0.2, word, _SIZE, end=_SLANT)
     return canvas
 
 

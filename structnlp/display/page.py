@@ -27,15 +27,23 @@ class Figure(NamedTuple):
     caption: str
 
 
-def fragment(figures: Iterable[Figure], threshold: float, note: str = "") -> Iterator[str]:
-    """Markup for a notebook or another page, whose styles it leaves alone."""
+def marginals_legend(threshold: float, note: str = "") -> str:
+    return (
+        f'<b style="color:{CHOSEN}">Solid blue</b>: the answer. <b style="color:{RIVAL}">Dashed orange</b>: other'
+        f" parts with a probability of at least {threshold:g}. Shading and numbers are marginal probabilities;"
+        f" 1.00 is not written. {escaped(note)}"
+    )
+
+
+def counted(words: int) -> str:
+    return "1 word" if words == 1 else f"{words:,} words"
+
+
+def fragment(figures: Iterable[Figure], legend: str) -> Iterator[str]:
+    """Markup for a notebook or another page, whose styles it leaves alone. The ``legend`` is markup too."""
     # The classes keep MathJax from reading a word such as $x$ as a formula.
     yield '<div class="tex2jax_ignore mathjax_ignore" style="font:13px/1.5 Helvetica,Arial,sans-serif">\n'
-    yield (
-        f'<p><b style="color:{CHOSEN}">Solid blue</b>: the answer. <b style="color:{RIVAL}">Dashed orange</b>: other'
-        f" parts with a probability of at least {threshold:g}. Shading and numbers are marginal probabilities;"
-        f" 1.00 is not written. {escaped(note)}</p>\n"
-    )
+    yield f"<p>{legend}</p>\n"
     number = 0
     for number, (canvas, caption) in enumerate(figures, 1):
         # A long sentence scrolls, starting from its first word.
@@ -49,8 +57,8 @@ def fragment(figures: Iterable[Figure], threshold: float, note: str = "") -> Ite
     yield "</div>\n" if number else "<p>No sentences.</p></div>\n"
 
 
-def document(figures: Iterable[Figure], threshold: float, title: str, note: str = "") -> Iterator[str]:
+def document(figures: Iterable[Figure], legend: str, title: str) -> Iterator[str]:
     """A whole page, piece by piece."""
     yield _HEAD.format(title=escaped(title))
-    yield from fragment(figures, threshold, note)
+    yield from fragment(figures, legend)
     yield "</body>\n</html>\n"

@@ -29,6 +29,21 @@ class Part(NamedTuple):
         return f"{place} {self.label}".strip() + f": {self.probability:.3f}"
 
 
+class Unweighed(Part):
+    """A part of an answer from a model that has no probabilities."""
+
+    @classmethod
+    def of(cls, first: int, last: int, label: str) -> "Unweighed":
+        return cls((first, last), label, 1.0, True)
+
+    @property
+    def shade(self) -> float:
+        return 0.5
+
+    def tooltip(self, place: str) -> str:
+        return f"{place}: {self.label}"
+
+
 class Scene(NamedTuple):
     """One sentence to draw."""
 

@@ -10,12 +10,10 @@ import torch
 from torch import Tensor
 
 from structnlp.display.arcs import draw_arcs
-from structnlp.display.grid import draw_grid
-from structnlp.display.page import Figure, document, fragment
+from structnlp.display.page import Figure, counted, document, fragment, marginals_legend
 from structnlp.display.parts import Part, Scene, notable_parts
 from structnlp.display.tree import draw_tree
 from structnlp.display.views import drawn_part, view_of
-from structnlp.structures.alignment import MonotoneAlignment
 from structnlp.structures.structure import Structure
 from structnlp.structures.validation import as_integers, check_shape
 
@@ -37,7 +35,7 @@ class Pictures:
 
     def html(self) -> str:
         """A self-contained page."""
-        return "".join(document(self.figures, self.threshold, self.title, self.note))
+        return "".join(document(self.figures, marginals_legend(self.threshold, self.note), self.title))
 
     def svg(self, sentence: int = 0) -> str:
         """One sentence's picture, on white."""
@@ -54,7 +52,7 @@ class Pictures:
         Path(path).write_text(self.svg() if is_svg else self.html(), encoding="utf-8")
 
     def _repr_html_(self) -> str:
-        return "".join(fragment(self.figures, self.threshold, self.note))
+        return "".join(fragment(self.figures, marginals_legend(self.threshold, self.note)))
 
     def __repr__(self) -> str:
         return f"Pictures({self.title}, sentences={len(self.figures)})"
@@ -96,16 +94,16 @@ def show(
     if limit is not None and limit < 1:
         raise ValueError(f"limit is {limit!r}, expected a positive integer")
     view, name, lengths = view_of(distribution), drawn_part(distribution), distribution.lengths.tolist()
-    for argument, given, draw in (
-        ("targets", targets, draw_grid),
-        ("relations", relations, draw_arcs),
-        ("phrases", phrases, draw_tree),
+    for argument, given, is_drawn in (
+        ("targets", targets, view.targets),
+        ("relations", relations, view.draw is draw_arcs),
+        ("phrases", phrases, view.draw is draw_tree),
     ):
-        if given is not None and view.draw is not draw:
+        if given is not None and not is_drawn:
             raise ValueError(f"{argument} is given, but a {type(distribution).__name__} has none")
     if phrases is not None and len(phrases) != len(lengths):
         raise ValueError(f"phrases has {len(phrases)} entries, expected a list for each of {len(lengths)} sentences")
-    target_lengths = distribution.target_lengths.tolist() if isinstance(distribution, MonotoneAlignment) else []
+    target_lengths = view.targets().tolist() if view.targets else []
     all_words, all_targets = _numbered("words", words, lengths), _numbered("targets", targets, target_lengths)
     all_tags, all_relations = _texts("tags", tags, lengths), _texts("relations", relations, lengths)
 
@@ -175,7 +173,7 @@ def _renamed(parts: list[Part], relations: list[str], phrases: Phrases) -> list[
 
 
 def _caption(length: int, marginals: Tensor, log_prob: float) -> str:
-    size = "1 word" if length == 1 else f"{length:,} words"
+    size = counted(length)
     if marginals.isnan().any():
         return f"{size}; the scores hold NaN"
     if log_prob == -math.inf:

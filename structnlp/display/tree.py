@@ -21,7 +21,13 @@ class _Subtree(NamedTuple):
 def draw_tree(scene: Scene) -> Canvas:
     """A span with an empty label is no constituent: its children hang from the one above."""
     scene = scene._replace(parts=_constituents(scene.parts))
-    canvas, columns = Canvas(runs_leftward(scene.words)), columns_for_spans(scene)
+    canvas = Canvas(runs_leftward(scene.words))
+    draw_constituents(canvas, columns_for_spans(scene), scene)
+    return canvas
+
+
+def draw_constituents(canvas: Canvas, columns: Columns, scene: Scene) -> float:
+    """Draw the words and the parts, of which a lower one comes first if two share a span. Gives the bottom."""
     columns.draw(canvas)
     chosen = sorted((part for part in scene.parts if part.is_chosen), key=lambda part: part.at[1] - part.at[0])
     boxed = [part for part in scene.parts if not part.is_chosen]
@@ -29,8 +35,7 @@ def draw_tree(scene: Scene) -> Canvas:
         boxed = chosen + boxed
     else:
         _draw_nodes(canvas, columns, chosen)
-    stack_boxes(canvas, columns, boxed, columns.height + 2, range(len(scene.words)))
-    return canvas
+    return stack_boxes(canvas, columns, boxed, columns.height + 2, range(len(scene.words)))
 
 
 def _constituents(parts: list[Part]) -> list[Part]:

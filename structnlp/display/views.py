@@ -4,10 +4,12 @@ from collections.abc import Callable
 from functools import singledispatch
 from typing import NamedTuple
 
+from torch import Tensor
+
 from structnlp.display.arcs import draw_arcs
 from structnlp.display.bands import draw_bands
 from structnlp.display.canvas import Canvas
-from structnlp.display.grid import draw_grid
+from structnlp.display.grid import draw_grid, draw_links
 from structnlp.display.parts import Part, Scene
 from structnlp.display.tree import draw_tree
 from structnlp.structures.alignment import MonotoneAlignment
@@ -18,12 +20,14 @@ from structnlp.structures.pruned import PrunedDependencyTree
 from structnlp.structures.semi_markov import SemiMarkov
 from structnlp.structures.sparse_pcfg import SparsePCFG
 from structnlp.structures.structure import Structure
+from structnlp.structures.word_alignment import WordAlignment
 
 
 class View(NamedTuple):
     draw: Callable[[Scene], Canvas]
     has_labels: bool  # on the last axis of the marginals
     place: Callable[[int, Part], Part] = lambda row, part: part  # from a sentence's indices to those that `draw` takes
+    targets: Callable[[], Tensor] | None = None  # the lengths of an alignment's other side
 
 
 def drawn_part(distribution: Structure) -> str:
@@ -82,4 +86,12 @@ def _constituents(distribution: ConstituencyTree | PCFG | SparsePCFG) -> View:
 
 @view_of.register
 def _alignment(distribution: MonotoneAlignment) -> View:
-    return View(draw_grid, False)
+    return View(draw_grid, False, targets=lambda: distribution.target_lengths)
+
+
+@view_of.register
+def _links(distribution: WordAlignment) -> View:
+    def draw(scene: Scene) -> Canvas:
+        return draw_links(scene._replace(targets=["(none)", *scene.targets]))
+
+    return View(draw, False, targets=lambda: distribution.partner_lengths)

@@ -2,17 +2,24 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+import torch
+
 from structnlp.data import Sentence, open_output
 from structnlp.data.files import FilePath
 from structnlp.data.formats.common import MISSING
 from structnlp.display.canvas import Canvas
-from structnlp.display.page import Figure, document
+from structnlp.display.grid import draw_links
+from structnlp.display.page import Figure, counted, document, marginals_legend
+from structnlp.display.parts import Scene, notable_parts
 from structnlp.display.pictures import THRESHOLD, check_threshold, show
+from structnlp.display.translation import LEGEND, Phrase, draw_translation
 from structnlp.structures.chain import LinearChain
 from structnlp.tasks.constituency.bracketing import PLAIN, Bracketing
 from structnlp.tasks.model import Model
 from structnlp.tasks.tagging.codec import written_as
 from structnlp.tasks.tagging.tagger import Tagger
+from structnlp.tasks.translation.aligner import Aligner
+from structnlp.tasks.translation.parallel import TranslatingModel
 
 
 def write_pictures(
@@ -20,13 +27,49 @@ def write_pictures(
 ) -> None:
     """Stream a page with every sentence, in order, to standard output or to a file that appears once it is whole."""
     check_threshold(threshold)
+    figures: Iterable[Figure]
+    legend = marginals_legend(threshold)
+    if isinstance(model, TranslatingModel):
+        figures, legend = map(_translation, model.annotate(sentences)), LEGEND
+    elif isinstance(model, Aligner):
+        figures = (_links(model, answer, threshold) for answer in model.annotate(sentences))
+    else:
+        figures = _figures(model, map(model.as_charted, sentences), threshold)
     with open_output(path) as stream:
-        stream.writelines(document(_figures(model, sentences, threshold), threshold, "structnlp"))
+        stream.writelines(document(figures, legend, "structnlp"))
+
+
+def _translation(answer: Sentence) -> Figure:
+    if not answer.words:
+        return _nothing()
+    assert answer.details and answer.target is not None
+    phrases = [Phrase(range(*each["source"]), range(*each["target"])) for each in answer.details["segments"]]
+    tree = answer.tree.phrases if answer.tree else ()
+    canvas = draw_translation(answer.words, answer.target, phrases, answer.links or (), answer.tags or (), tree)
+    return Figure(canvas, f"{counted(len(answer.words))}; score {answer.score:,.2f}")
+
+
+def _links(model: Aligner, answer: Sentence, threshold: float) -> Figure:
+    probabilities, targets = torch.as_tensor(model.link_probabilities(answer)), answer.target or []
+    chosen = torch.zeros_like(probabilities)
+    for link in answer.links or ():
+        chosen[tuple(link)] = 1
+    (parts,) = notable_parts(probabilities[None], chosen[None], (), threshold)
+    caption = f"{counted(len(answer.words))} and {len(targets):,} in the target"
+    return Figure(draw_links(Scene(parts, answer.words, targets=targets)), caption)
+
+
+def _nothing() -> Figure:
+    return Figure(Canvas(is_mirrored=False), counted(0))
 
 
 def _figures(model: Model, sentences: Iterable[Sentence], threshold: float) -> Iterator[Figure]:
-    for sentence, figure in model.map_batches(lambda batch: _draw(model, batch, threshold), sentences):
-        yield figure if sentence.words else Figure(Canvas(is_mirrored=False), "0 words")
+    def draw(batch: Sequence[Sentence]) -> list[Figure]:
+        # One at a time, or a pruned parser would widen its search for all of them when one has no parse.
+        return [figure for sentence in batch for figure in _draw(model, [sentence], threshold)]
+
+    for sentence, figure in model.map_batches(draw, sentences):
+        yield figure if sentence.words else _nothing()
 
 
 def _draw(model: Model, sentences: Sequence[Sentence], threshold: float) -> list[Figure]:
