@@ -36,9 +36,9 @@ class Direction:
         self.jumps, self.taken = f"{name}_jumps", f"{name}_jumps_taken"
 
     def cells(self, block: Block) -> Cells:
-        block = block if self.name == "source" else block.turned()
+        block = block.generating(self.name)
         lengths = (torch.from_numpy(np.count_nonzero(side, axis=1)) for side in block)
-        return Cells(torch.from_numpy(self.table.cells(block)), *lengths)
+        return Cells(torch.from_numpy(self.table.entries(*block.cells())), *lengths)
 
     def distribution(self, links: Tensor, cells: Cells, tables: Mapping[str, Tensor] | None) -> WordAlignment:
         """The HMM, or with no ``tables`` Model 1, whose scores leave out its constant chance of each link."""

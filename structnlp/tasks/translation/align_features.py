@@ -15,6 +15,7 @@ from structnlp.tasks.translation.ragged import Ragged
 
 _LONGEST = 40  # the letters of a word that are compared
 _DISTANCE_STEPS, _MOST_SHARED, _STEM = 10, 5, 4
+_COMMON = 300  # a feature of more entries is scaled down, or L-BFGS would take steps too short for the rest
 
 
 def read_dictionary(path: FilePath) -> list[tuple[str, str]]:
@@ -41,10 +42,11 @@ def pair_features(table: PairTable, words: Vocabulary, partners: Vocabulary, lis
 
     def indicators(rows: np.ndarray, values: np.ndarray) -> sparse.coo_array:
         kinds, columns = np.unique(values, return_inverse=True)
-        return sparse.coo_array((np.ones(len(rows), np.float32), (rows, columns)), (len(table.keys), len(kinds)))
+        scales = np.sqrt(np.minimum(_COMMON / np.bincount(columns), 1))
+        return sparse.coo_array((scales[columns], (rows, columns)), (len(table.keys), len(kinds)))
 
-    listed = np.intersect1d(listed, real)
-    kinds = [(real, stems), (real, distances), (real, shared), (listed, listed * 0), (table.firsts, table.firsts * 0)]
+    listed, unmet = np.intersect1d(listed, real), np.arange(len(partners))
+    kinds = [(real, stems), (real, distances), (real, shared), (listed, listed * 0), (unmet, unmet * 0)]
     return sparse.hstack([sparse.eye_array(len(table.keys)), *(indicators(*kind) for kind in kinds)], "csr")
 
 

@@ -1,6 +1,6 @@
 """The tables of a word aligner, and how they are learnt: Model 1 and then the HMM, in one direction or both."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, pairwise
 from typing import Any, NamedTuple, Self
 
@@ -9,7 +9,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from structnlp.data import Sentence, Vocabulary
+from structnlp.data import BatchPlan, Sentence, Vocabulary
 from structnlp.learners.expectation import look_up
 from structnlp.learners.multinomials import Multinomials
 from structnlp.learners.tabular import Schedule
@@ -22,9 +22,11 @@ from structnlp.tasks.translation.ragged import Ragged, offsets, ranges
 
 SIDES = ("source", "target")
 
+_ORDERS = {"source": SIDES, "target": SIDES[::-1]}  # the side of the words, then that of their partners
 _RESERVED = ("<no word>", "<unknown word>")  # NULL and UNKNOWN; no word has a space
 _LEAST_COUNT = 1e-20  # keeps every pair possible
 _CELLS_A_WORD = 16
+_M_STEPS = 20
 
 
 class Learning(NamedTuple):
@@ -44,6 +46,8 @@ class Learning(NamedTuple):
 class AlignmentModel(TableModel):
     """``sides`` are those that a direction generates. A trained model keeps its probabilities, and not its features."""
 
+    batch_words = 20_000
+
     def __init__(self, vocabularies: Mapping[str, Vocabulary], sides: Sequence[str], learning: Learning) -> None:
         super().__init__()
         if not 0 < learning.null_probability < 1:
@@ -53,7 +57,7 @@ class AlignmentModel(TableModel):
         if not learning.model1_iterations + learning.hmm_iterations:
             raise ValueError("model.model1_iterations and model.hmm_iterations are both 0")
         self.vocabularies, self.sides, self.learning = vocabularies, sides, learning
-        self.schedule = Schedule(sum(self.phases()))
+        self.schedule = Schedule(sum(self.phases()), m_steps=_M_STEPS)
         self.directions: dict[str, Direction] = {}
 
     @classmethod
@@ -63,10 +67,10 @@ class AlignmentModel(TableModel):
         return dict(zip(SIDES, built, strict=True)), dict(settings)
 
     def initialize(self, sentences: Sequence[Sentence], start: Self | None) -> None:
-        source, target = (self._occurrences(sentences, side) for side in SIDES)
-        meetings = target.T @ source
+        blocks = [Block.of(batch) for _, batch in self.batched(self.prepare(sentences))]
         for side in self.sides:
-            table = PairTable.of(meetings if side == "source" else meetings.T)
+            counts = (len(self.vocabularies[each]) for each in _ORDERS[side])
+            table = PairTable.of((block.generating(side) for block in blocks), *counts)
             self._set_tables(side, table, self._features(side, table) if self.learning.features else None)
         self.start()
         if start is not None:
@@ -98,6 +102,11 @@ class AlignmentModel(TableModel):
             columns[ranges(starts[:-1], starts[:-1] + side.lengths), column] = side.items
         return [columns[start:end] for start, end in pairwise(starts.tolist())]
 
+    def batched(self, examples: Sequence[np.ndarray], k: int = 1) -> Iterator[tuple[list[int], list[np.ndarray]]]:
+        """The indices and the examples of each batch, which has room for k answers."""
+        for rows in BatchPlan(list(map(len, examples)), self.cost, self.batch_words / k).in_order():
+            yield rows, [examples[row] for row in rows]
+
     def collate(self, examples: Sequence[np.ndarray]) -> list[Cells]:
         block = Block.of(examples)
         return [direction.cells(block) for direction in self.directions.values()]
@@ -109,7 +118,7 @@ class AlignmentModel(TableModel):
     def log_likelihood(self, batch: list[Cells], log_parameters: Mapping[str, Tensor]) -> Tensor:
         """The sum over the directions."""
         links = [look_up(log_parameters[side], cells.entries) for side, cells in zip(self.sides, batch, strict=True)]
-        if self.learning.agreement and len(links) == 2:
+        if self.learning.agreement and self.is_hmm and len(links) == 2:
             links = Agreement.apply(*links)
         jumps, directions = log_parameters if self.is_hmm else None, self.directions.values()
         terms = (each.log_likelihood(*own, jumps) for each, *own in zip(directions, links, batch, strict=True))
@@ -135,17 +144,11 @@ class AlignmentModel(TableModel):
         numbers = self.vocabularies[side].encode(_words(rows, self.learning.lowercase))
         return Ragged(np.array(numbers, np.int32), offsets(list(map(len, rows))))
 
-    def _occurrences(self, sentences: Sequence[Sentence], side: str) -> sparse.csr_array:
-        words, starts = self._encoded(sentences, side)
-        shape = len(sentences), len(self.vocabularies[side])
-        return sparse.csr_array((np.ones(len(words), np.bool_), words, starts), shape)
-
     def _features(self, side: str, table: PairTable) -> sparse.csr_array:
         listed = read_dictionary(self.learning.dictionary) if self.learning.dictionary else []
         pairs = [Sentence([source], target=[target]) for source, target in listed]
-        order = SIDES if side == "source" else SIDES[::-1]
-        entries = table.entries(*(self._encoded(pairs, each).items for each in order))
-        words, partners = (self.vocabularies[each] for each in order)
+        entries = table.entries(*(self._encoded(pairs, each).items for each in _ORDERS[side]))
+        words, partners = (self.vocabularies[each] for each in _ORDERS[side])
         return pair_features(table, words, partners, entries)
 
     def _set_tables(self, side: str, table: PairTable, features: sparse.csr_array | None = None) -> None:
@@ -159,8 +162,7 @@ class AlignmentModel(TableModel):
             raise ValueError("init needs model.features=false, and the model.lowercase that it was trained with")
         for side in set(self.sides) & set(start.sides):
             old, new = start.directions[side], self.directions[side]
-            order = SIDES if side == "source" else SIDES[::-1]
-            known = (start.vocabularies[each].encode(self.vocabularies[each]) for each in order)
+            known = (start.vocabularies[each].encode(self.vocabularies[each]) for each in _ORDERS[side])
             words, partners = map(np.take, known, (new.table.words, new.table.partners))
             scores = old.predicted_scores(torch.from_numpy(old.table.entries(words, partners)), start.log_parameters())
             self.tables[side].weights.data += scores

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from structnlp.data import BatchPlan, Sentence, Vocabulary
+from structnlp.data import Sentence, Vocabulary
 from structnlp.data.files import FilePath, Files
 from structnlp.data.formats.links import format_links
 from structnlp.data.formats.translations import answer_lines
@@ -39,7 +39,6 @@ class Aligner(AlignmentModel, ParallelModel):
     """``source-to-target`` gives each source word at most one link. Only the directions that are used are trained."""
 
     max_words = 1_000
-    batch_words = 20_000
 
     def __init__(
         self, vocabularies: Mapping[str, Vocabulary], *, symmetrization: str, threshold: float, **learning: Any
@@ -121,8 +120,8 @@ class Aligner(AlignmentModel, ParallelModel):
     def _batches(self, examples: Sequence[np.ndarray], k: int = 1) -> Iterator[tuple[list[int], list[WordAlignment]]]:
         """The rows of each batch, and its distribution in each direction."""
         tables = self.log_parameters()
-        for rows in BatchPlan(list(map(len, examples)), self.cost, self.batch_words / k).in_order():
-            batch = zip(self.directions.values(), self.collate([examples[row] for row in rows]), strict=True)
+        for rows, chosen in self.batched(examples, k):
+            batch = zip(self.directions.values(), self.collate(chosen), strict=True)
             jumps = tables if self.is_hmm else None
             yield rows, [way.distribution(way.predicted_scores(own.entries, tables), own, jumps) for way, own in batch]
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import yaml
 
-from structnlp.data import BatchPlan, Sentence
+from structnlp.data import Sentence
 from structnlp.data.sentence import Link
 from structnlp.errors import InputError
 from structnlp.learners.ascent import fit
@@ -41,8 +41,7 @@ def untrained_aligner(pairs: Sequence[Sentence], **settings: Any) -> Aligner:
 
 
 def collated_batches(model: Aligner, examples: Sequence[np.ndarray]) -> list[Any]:
-    plan = BatchPlan(list(map(len, examples)), model.cost, model.batch_words)
-    return [model.collate([examples[row] for row in rows]) for rows in plan.in_order()]
+    return [model.collate(batch) for _, batch in model.batched(examples)]
 
 
 def align_corpus(pairs: Sequence[Sentence], **settings: Any) -> Links:

@@ -1,11 +1,9 @@
 """The pairs of words that meet in a parallel corpus, numbered as the entries of a ragged table."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
 
 from structnlp.nn.features.key_table import KeyTable
 
@@ -26,48 +24,52 @@ class Block(NamedTuple):
         padded[np.arange(padded.shape[1]) < lengths[:, None]] = np.concatenate(pairs)
         return cls(*(side[:, : max(side.any(0).sum(), 1)] for side in padded.transpose(2, 0, 1)))
 
-    def turned(self) -> "Block":
-        return Block(self.partners, self.words)
+    def generating(self, side: str) -> "Block":
+        """Of a block whose words are the source."""
+        return self if side == "source" else Block(self.partners, self.words)
+
+    def cells(self) -> tuple[np.ndarray, np.ndarray]:
+        """Words and partners that broadcast to ``[B, N, M + 1]``: each word with NULL, then with the other sentence."""
+        return self.words[:, :, None], np.pad(self.partners, ((0, 0), (1, 0)))[:, None].astype(np.int64)
 
 
 class PairTable:
-    """An entry is a word and the partner that generates it. Entries are sorted by partner.
+    """An entry is a word and the partner that generates it.
 
-    Each partner's first entry is for UNKNOWN, and stands for all the words that it never met.
+    The first entries, one for each partner, are for UNKNOWN. Each stands for all the words that its partner never met.
     """
 
     def __init__(self, keys: np.ndarray, word_count: int) -> None:
         self.keys, self.word_count = keys, word_count
         self.partners, self.words = np.divmod(keys, word_count)
-        self.firsts = np.flatnonzero(self.words == UNKNOWN)
+        met = np.bincount(self.partners)
+        self.sizes = np.ones(len(keys), np.float32)  # how many words each entry stands for
+        self.sizes[: len(met)] = word_count - met
+        self._numbers = _numbered(keys, len(keys))
 
     @classmethod
-    def of(cls, meetings: sparse.sparray) -> Self:
-        """``meetings[partner, word]`` is not zero where the two share a pair of sentences."""
-        (partner_count, word_count), (partners, words) = meetings.shape, sparse.coo_array(meetings).coords
-        met = partners.astype(np.int64) * word_count + words
-        unmet = np.arange(partner_count) * word_count + UNKNOWN
-        unlinked = np.flatnonzero(np.bincount(words))  # NULL, as partner 0, meets every word
-        return cls(np.sort(np.concatenate([met, unmet, unlinked])), word_count)
-
-    @cached_property
-    def sizes(self) -> np.ndarray:
-        """How many words each entry stands for."""
-        sizes = np.ones(len(self.keys), np.float32)
-        sizes[self.firsts] = self.word_count - np.diff(self.firsts, append=len(self.keys))
-        return sizes
-
-    @cached_property
-    def _numbers(self) -> KeyTable:
-        numbers = KeyTable(len(self.keys))
-        numbers.add(self.keys.view(np.uint64))
-        return numbers
+    def of(cls, blocks: Iterable[Block], word_count: int, partner_count: int) -> Self:
+        """Pairs are numbered as they first come. Most are rare, so a pass over the blocks reads them in order."""
+        keys = np.arange(partner_count) * word_count + UNKNOWN
+        numbers = _numbered(keys, len(keys))
+        for block in blocks:
+            words, partners = block.cells()
+            is_real = (words != NULL) & ((partners != NULL) | (np.arange(partners.shape[2]) == 0))
+            own = (partners * word_count + words)[is_real]
+            if numbers.size + len(own) > len(keys):
+                keys = np.resize(keys, 2 * (numbers.size + len(own)))
+                numbers = _numbered(keys[: numbers.size], len(keys))
+            keys[numbers.add(own.view(np.uint64))] = own
+        return cls(keys[: numbers.size].copy(), word_count)
 
     def entries(self, words: np.ndarray, partners: np.ndarray) -> np.ndarray:
         """The entry of each word with its partner. The two arrays broadcast."""
-        found = self._numbers.find((partners.astype(np.int64) * self.word_count + words).view(np.uint64))
-        return np.where(found < 0, self.firsts[partners], found)
+        partners = partners.astype(np.int64)
+        found = self._numbers.find((partners * self.word_count + words).view(np.uint64))
+        return np.where(found < 0, partners, found)
 
-    def cells(self, block: Block) -> np.ndarray:
-        """``[B, N, M + 1]``: the entry of each word with NULL, and then with each word of the other sentence."""
-        return self.entries(block.words[:, :, None], np.pad(block.partners, ((0, 0), (1, 0)))[:, None])
+
+def _numbered(keys: np.ndarray, capacity: int) -> KeyTable:
+    numbers = KeyTable(capacity)
+    numbers.add(keys.view(np.uint64))
+    return numbers
