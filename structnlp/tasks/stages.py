@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, TypeVar
 
 import numpy as np
 import safetensors.numpy
@@ -58,7 +58,7 @@ class Stages:
         stem = f"{name}-{digest(function, [arguments, settings] if key is None else key)}"
         if contents := self._find(stem):
             _log.info("Reusing the %s", name.replace("-", " "))
-            result = rebuilt(get_type_hints(function)["return"], safetensors.numpy.load(contents))
+            result = rebuilt(function.__annotations__["return"], safetensors.numpy.load(contents))
         else:
             start, result = time.perf_counter(), function(*arguments, **settings)
             contents = safetensors.numpy.save(flattened(result))
@@ -105,7 +105,7 @@ def _described(value: Any) -> Any:
     if isinstance(value, nn.Module):
         return type(value), value.state_dict()
     file = Path(inspect.getfile(value)).resolve()
-    return value.__qualname__, _hash(file.read_bytes()), digest_of_imports(file)
+    return value.__qualname__, _hash(file.read_bytes()), digest_of_imports(file, through_all=True)
 
 
 def _hash(contents: bytes | memoryview) -> str:

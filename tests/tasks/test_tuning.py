@@ -1,12 +1,13 @@
 """BLEU over k-best lists, and the search for weights."""
 
 import random
+from itertools import pairwise
 
 import numpy as np
 import pytest
 
 from structnlp.tasks.translation.bleu import bleu, bleu_counts
-from structnlp.tasks.translation.mert import Lists, climb, line_search, optimise
+from structnlp.tasks.translation.mira import Lists, optimise
 from structnlp.tasks.translation.ragged import Ragged
 from structnlp.tasks.translation.tuning import merged
 
@@ -24,11 +25,9 @@ def random_lists(seed, sentences=12, k=15):
     return Lists(owners, features.astype(np.float32), counts)
 
 
-def bleu_of_best(lists, scores, repeats=1):
-    best = [
-        first + own.argmax() for first, own in zip(lists.firsts, np.split(scores, lists.firsts[1:-1]), strict=False)
-    ]
-    return bleu((lists.counts[best].T * repeats).sum(axis=1))
+def bleu_of_best(lists, weights):
+    scores = lists.features @ weights
+    return bleu(sum(lists.counts[max(range(*own), key=scores.__getitem__)] for own in pairwise(lists.firsts)))
 
 
 @pytest.mark.parametrize("count", [1, 2, 30])
@@ -42,24 +41,25 @@ def test_bleu_equals_sacrebleu(count):
         assert bleu(counts) == pytest.approx(expected.score)
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_the_line_search_is_no_worse_than_a_dense_grid(seed):
-    lists, repeats = random_lists(seed), np.random.default_rng(seed).integers(3, size=12)
-    scores, slopes = lists.features @ np.ones(4), lists.features[:, seed % 2]
-    step, promised = line_search(scores, slopes, lists.firsts, lists.counts, repeats)
-    on_grid = [bleu_of_best(lists, scores + each * slopes, repeats) for each in np.tan(np.linspace(-1.56, 1.56, 400))]
-    assert bleu_of_best(lists, scores + step * slopes, repeats) == pytest.approx(promised)
-    assert promised >= max(on_grid) > min(on_grid)
+@pytest.mark.parametrize("seed", range(4))
+def test_bleu_on_fixed_lists_never_falls(seed):
+    lists, weights, free = random_lists(seed), np.array([0.1, 0.1, 0, 0.3]), np.array([True, True, True, False])
+    values = [bleu_of_best(lists, weights)]
+    for _ in range(3):
+        weights = optimise(lists, weights, free, seed)
+        values.append(bleu_of_best(lists, weights))
+    assert values == sorted(values) and values[-1] > values[0] and weights[3] == 0.3
+    assert lists.bleu(weights) == values[-1]
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_bleu_on_fixed_lists_never_falls(seed):
-    lists, weights, free = random_lists(seed), np.array([1.0, 1, 1, 0]), np.array([True, True, True, False])
-    values = [bleu_of_best(lists, lists.features @ weights)]
-    for _ in range(4):
-        weights = climb(lists, weights, free, np.random.default_rng(seed), np.ones(12, np.int64))
-        values.append(bleu_of_best(lists, lists.features @ weights))
-    assert values == sorted(values) and values[-1] > values[0] and weights[3] == 0
+def test_tuning_comes_close_to_the_best_of_a_dense_grid(seed):
+    lists = random_lists(seed, sentences=200)
+    signal = bleu(lists.counts) / 10
+    lists = lists._replace(features=(lists.features[:, [0, 2]] + np.outer(signal, [1, -0.5])).astype(np.float32))
+    on_grid = [lists.bleu(np.array([np.cos(angle), np.sin(angle)])) for angle in np.linspace(0, 2 * np.pi, 720)]
+    found = lists.bleu(optimise(lists, np.array([-1.0, 1.0]), np.ones(2, bool), seed))
+    assert max(on_grid) - found < 0.05 * (max(on_grid) - min(on_grid))
 
 
 def test_the_feature_that_tells_good_translations_gets_the_weight():

@@ -5,5 +5,5 @@ defaults:
   - _self_
 
 model:
-  beam: 100  # hypotheses kept for each number of covered source words
+  beam: 50  # hypotheses kept for each number of covered source words
   distortion_limit: 6  # the longest jump in the source, up to 60; 0 keeps its order

@@ -59,7 +59,7 @@ class Translator(TranslatingModel, SelfTrained):
         super().__init__()
         self.vocabularies: Any = vocabularies
         self.recipe, self.escaped = Recipe(**recipe), escaped
-        self.splitter = Splitter(segmenter_json, vocabularies) if segmenter_json else None
+        self.splitter = Splitter(segmenter_json) if segmenter_json else None
         self.table, self.models = Stored(PhraseTable), Stored(LanguageModels)
         self.feature_names = [*SHARED_WEIGHTS, *self.own_weights]
         first = torch.tensor([*SHARED_WEIGHTS.values(), *self.own_weights.values()], dtype=torch.float64)
@@ -82,7 +82,7 @@ class Translator(TranslatingModel, SelfTrained):
             first = self.named_weights | start.named_weights
             self.weights.copy_(self.weights.new_tensor([first[name] for name in self.feature_names]))
         if self.splitter:
-            self.splitter.initialize(self.recipe.segmenter, sentences)
+            self.splitter.initialize(self.recipe.segmenter)
 
     def fit(self, train: Sequence[Sentence], dev: Sequence[Sentence], workspace: Workspace) -> None:
         train = self.splitter.split_corpus(train) if self.splitter else train
@@ -122,7 +122,7 @@ class Translator(TranslatingModel, SelfTrained):
         """None of the sentences is empty."""
         words, origins = list(sentences), [range(len(each)) for each in sentences]
         if self.splitter:
-            words, origins = self.splitter.split(sentences)
+            words, origins = self.splitter.split(sentences, self.vocabularies["source"])
         sources = Ragged.of(list(map(self.vocabularies["source"].encode, words)))
         vocabulary = Extended(self.vocabularies["target"], chain.from_iterable(words))
         copies = np.array(vocabulary.encode(chain.from_iterable(words)), np.int32)

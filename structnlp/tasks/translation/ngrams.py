@@ -15,7 +15,16 @@ from structnlp.tasks.translation.trie import ROOT_KEY, WORD_BITS, level_starts, 
 UNKNOWN, START, END = range(3)
 RESERVED = 3  # tokens that are no words
 _FREE, _NO_NGRAM = -1, -2
-_SLOT = np.dtype([("key", "i8"), ("log_prob", "f4"), ("next", "i4"), ("backoff", "f4"), ("shorter", "i4")])
+_SLOT = np.dtype(
+    [
+        ("key", "i8"),  # the state before the n-gram's last token, and that token
+        ("log_prob", "f4"),
+        ("next", "i4"),  # the state after it
+        ("backoff", "f4"),
+        ("shorter", "i4"),  # the state to back off to
+        ("followers", "i8"),  # bit t mod 64 for each token t that extends it: most searches in vain end here
+    ]
+)
 
 
 class Ngrams(NamedTuple):
@@ -64,9 +73,10 @@ def advance(lm: np.ndarray, state: int, token: int) -> tuple[float, int]:
     """The log probability of the token, and the state after it. A token that the model lacks counts as UNKNOWN."""
     total, context, wanted = 0.0, np.int64(state), np.int64(token)
     while True:
-        ngram = lm[_slot(lm, context << WORD_BITS | wanted)]
-        if ngram["key"] != _FREE:
-            return total + ngram["log_prob"], np.int64(ngram["next"])  # type: ignore[return-value]
+        if lm[context]["followers"] >> (wanted & 63) & 1:
+            ngram = lm[_slot(lm, context << WORD_BITS | wanted)]
+            if ngram["key"] != _FREE:
+                return total + ngram["log_prob"], np.int64(ngram["next"])  # type: ignore[return-value]
         if lm[context]["shorter"] >= 0:
             total, context = total + lm[context]["backoff"], np.int64(lm[context]["shorter"])
         else:
@@ -86,6 +96,7 @@ def _insert(
         ngram = lm[slots[node]]
         ngram["key"], ngram["backoff"], ngram["shorter"] = context << WORD_BITS | token, backoffs[node], shorter
         ngram["log_prob"] = lm[context]["backoff"] + backed_off if np.isnan(log_probs[node]) else log_probs[node]
+        lm[context]["followers"] |= 1 << (token & 63)
         ngram["next"] = slots[node] if is_state[node] else shorter
 
 

@@ -72,6 +72,9 @@ def _links(sentences: Sequence[Sentence], recipe: Recipe, stages: Stages) -> Rag
     """The text's own links, if it has them."""
     if all(sentence.links is not None for sentence in sentences):
         return Ragged.of([sentence.links or [] for sentence in sentences], 2)
-    from structnlp.tasks.translation.aligning import align_corpus  # which prediction need not load
+    # These load Hydra and Lightning, which prediction does without.
+    from structnlp.tasks.experiments.catalogue import CONFIGS
+    from structnlp.tasks.translation.aligning import align_corpus
 
-    return Ragged(*stages.run("alignment", align_corpus, sentences, **recipe.aligner))
+    key = sentences, recipe.aligner, (CONFIGS / "experiment/translation/align.yaml").read_text("utf-8")  # its defaults
+    return Ragged(*stages.run("alignment", align_corpus, sentences, key=key, **recipe.aligner))

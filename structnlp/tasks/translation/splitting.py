@@ -1,6 +1,5 @@
 """Splits source words, such as German compounds, with an ``induction/segments`` model."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
@@ -13,7 +12,6 @@ from structnlp.tasks.blueprint import Blueprint
 from structnlp.tasks.storage import load, load_with_blueprint
 
 _EXPERIMENT = "induction/segments"
-_LEAST_COMMON = 5  # a word that the training text has this often is left whole
 
 
 def survey_segmenter(folder: str) -> dict[str, Any]:
@@ -28,22 +26,22 @@ def survey_segmenter(folder: str) -> dict[str, Any]:
 class Splitter(nn.Module):
     """Holds a copy of the segmenter, so that the translator does not need its folder."""
 
-    def __init__(self, description: Mapping[str, Any], vocabularies: Any) -> None:
+    def __init__(self, description: Mapping[str, Any]) -> None:
         super().__init__()
-        own = {name: Vocabulary(*each) for name, each in description["vocabularies"].items()}
-        self.segmenter: Any = Blueprint(_EXPERIMENT, description["settings"], own, None).build().eval()
-        self.vocabularies = vocabularies
+        vocabularies = {name: Vocabulary(*each) for name, each in description["vocabularies"].items()}
+        self.segmenter: Any = Blueprint(_EXPERIMENT, description["settings"], vocabularies, None).build().eval()
 
-    def initialize(self, folder: Any, sentences: Sequence[Sentence]) -> None:
+    def initialize(self, folder: Any) -> None:
         self.segmenter.load_state_dict(load(folder).state_dict())
-        counts = Counter(chain.from_iterable(sentence.words for sentence in sentences))
-        self.vocabularies["whole"] = Vocabulary(sorted(word for word in counts if counts[word] >= _LEAST_COMMON))
 
-    def split(self, sentences: Sequence[Sequence[str]]) -> tuple[Any, Any]:
-        """Each sentence's pieces, and for each piece the position of its word."""
-        whole = self.vocabularies["whole"]
-        rare = sorted({word for word in chain.from_iterable(sentences) if word and word not in whole})
-        pieces = dict(zip(rare, self.segmenter.segment(rare), strict=True))
+    def split(self, sentences: Sequence[Sequence[str]], known: Vocabulary | None = None) -> tuple[Any, Any]:
+        """Each sentence's pieces, and for each piece the position of its word.
+
+        A word with a piece that is not ``known`` stays whole, so that it can be copied as it came.
+        """
+        types = sorted(set(chain.from_iterable(sentences)) - {""})
+        found = zip(types, self.segmenter.segment(types, drop_links=True), strict=True)
+        pieces = {word: own for word, own in found if own and (known is None or all(each in known for each in own))}
         split = [[pieces.get(word, [word]) for word in words] for words in sentences]
         origins = [[position for position, own in enumerate(words) for _ in own] for words in split]
         return [list(chain.from_iterable(words)) for words in split], origins

@@ -24,9 +24,10 @@ from structnlp.tasks.translation.ragged import Ragged
 _MODELS = len(NGRAM_FEATURES)
 # A signature: all that later scores read. The last phrase's start and option are there for lexicalised reordering.
 _GAP, _WINDOW, _START, _END, _OPTION, _STATES = range(6)
-SCORE, _FUTURE, _RANK = range(3)
-_ARCS_PER_HYPOTHESIS = 16  # room for a stack, which is enlarged if it proves too little
+SCORE, _FUTURE, RANK = range(3)
+_ARCS_PER_HYPOTHESIS = 64  # room for a stack, which is enlarged if it proves too little
 _MOST_FIRST_ROOM = 1 << 14
+_MIXER = 0x2545F4914F6CDD1D
 
 
 class Lattice(NamedTuple):
@@ -45,7 +46,8 @@ class Lattice(NamedTuple):
         size = (length + 1) * room + 2
         nodes = np.empty((size, _STATES + _MODELS), np.int64), np.empty((size, 3)), np.empty(size, np.int32)
         counts = np.empty(size, np.int64), np.empty(length + 2, np.int64), np.empty(2, np.int64)
-        return cls(*nodes, np.empty(size, ARC), *counts, np.zeros(2 * room, np.int32), np.empty(room + 1, HEAP))
+        scratch = np.zeros(2 * room, np.int32), np.empty(room + 1, HEAP)
+        return cls(*nodes, np.empty(size, ARC), *counts, *scratch)
 
     def best_paths(self, targets: Ragged, k: int) -> tuple[np.ndarray, Ragged]:
         """Once all stacks are filled: the scores and steps of up to k derivations with different words."""
@@ -78,10 +80,10 @@ def search(
 @compiled
 def _recombined(signatures: np.ndarray, index: np.ndarray, first: int, new: int) -> int:
     """The node of this stack that has the signature written at ``new``; that itself if there is none."""
-    digest = np.uint64(0)
+    digest = 0
     for column in range(_STATES + _MODELS):
-        digest = (digest + np.uint64(signatures[new, column])) * np.uint64(0x9E3779B97F4A7C15)
-    slot = np.int64(digest >> np.uint64(32)) & len(index) - 1
+        digest = (digest + signatures[new, column]) * _MIXER
+    slot = digest >> 32 & len(index) - 1
     while index[slot] >= first:
         differences = 0
         for column in range(_STATES + _MODELS):
@@ -190,7 +192,7 @@ def _fill(
                             step["total"], step["previous"], step["option"] = score, parent, option
                             step["start"], step["end"], step["tag"] = start, end, 0
                             if add_arc(arcs, heads, node, arc):
-                                values[node, SCORE], values[node, _RANK] = score, score + ahead
+                                values[node, SCORE], values[node, RANK] = score, score + ahead
                             arc += 1
                     run = next_run(gap, window, run[1], length) if run[1] < length else (length, length)
         stacks[covered + 1] = _keep_best(values, first, nodes, bar, beam, heap, kept, stacks[covered])
@@ -210,9 +212,12 @@ def _keep_best(
     """Put the best of these nodes in ``kept`` from ``place`` on, and give the place after them."""
     size = np.int64(0)
     for node in range(first, end):
-        if values[node, _RANK] >= bar:
-            size = push(heap, size, -values[node, _RANK], node)
+        if values[node, RANK] >= bar:
+            size = push(heap, size, -values[node, RANK], node)
     for _ in range(min(size, beam)):
         kept[place], place = heap[0]["item"], place + 1
         size = pop(heap, size)
     return place
+
+
+_RANK = RANK

@@ -12,7 +12,7 @@ from structnlp.data import Sentence, open_output
 from structnlp.tasks.self_trained import Workspace
 from structnlp.tasks.stages import digest
 from structnlp.tasks.translation.bleu import bleu, bleu_counts
-from structnlp.tasks.translation.mert import Lists, optimise
+from structnlp.tasks.translation.mira import Lists, optimise
 from structnlp.tasks.translation.ragged import Ragged
 
 if TYPE_CHECKING:
@@ -57,7 +57,9 @@ def _rounds(
             break
         arguments = pool, weights[-1], free, workspace.seed + number
         weights.append(run(f"weights-of-round-{number + 1}", optimise, *arguments, key=key, lasting=False))
-    return Rounds(np.array(weights), np.array(bleus))
+        if (weights[-1] == weights[-2]).all():
+            break
+    return Rounds(np.array(weights[: len(bleus)]), np.array(bleus))
 
 
 def k_best_lists(model: "Translator", dev: Sequence[Sentence], weights: np.ndarray, k: int) -> Lists:

@@ -1,0 +1,46 @@
+"""The time and peak memory of training translation/phrase on ever more of Multi30k's pairs."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from structnlp.data import locate_parallel, read_pairs
+
+_BYTES_PER_UNIT = 1 if sys.platform == "darwin" else 1024  # of ru_maxrss
+
+
+def measure(count: int, *settings: str) -> str:
+    """A row of the table. This process stays small, because a child's peak starts from its parent's."""
+    train, dev, _ = locate_parallel("multi30k")
+    with TemporaryDirectory() as folder:
+        with open(f"{folder}/pairs", "w", encoding="utf-8") as text:
+            for pair in islice(read_pairs(train), count):
+                print(*pair.words, "|||", *pair.target or (), file=text)
+        data = f"data.train={folder}/pairs", f"data.dev=[{dev[0]},{dev[1]}]", f"output={folder}/model"
+        command = [sys.executable, "-m", "structnlp", "train", "translation/phrase", *data, *settings]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+            _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            raise SystemExit("training failed")
+        bleu = json.loads(Path(folder, "model/model.json").read_bytes())["scores"]["dev"]["bleu"]
+    seconds, megabytes = usage.ru_utime + usage.ru_stime, usage.ru_maxrss * _BYTES_PER_UNIT / 1e6
+    return f"| {count:,} | {'no' if settings else 'yes'} | {seconds:.1f} | {megabytes:,.0f} | {bleu:.2f} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("counts", nargs="*", type=int, default=[3_000, 10_000, 20_000, 29_000])
+    counts = parser.parse_args().counts
+    measure(100, "model.tuning_rounds=1", "model.beam=2")  # compiles the kernels
+    # Tuning takes a time that depends on the dev set, and would hide the growth.
+    rows = [*(measure(count, "model.tuning_rounds=0") for count in counts), measure(counts[-1])]
+    print("| Pairs | Tuned | CPU seconds | Peak memory (MB) | Dev BLEU |", *rows, sep="\n")
+
+
+if __name__ == "__main__":
+    main()
