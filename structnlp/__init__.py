@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from structnlp.structures.sparse import SparseStructure as SparseStructure
     from structnlp.structures.sparse_pcfg import SparsePCFG as SparsePCFG
     from structnlp.structures.structure import Structure as Structure
+    from structnlp.structures.word_alignment import WordAlignment as WordAlignment
     from structnlp.tasks.storage import load as load
 
 _MODULES = ("chart", "display", "interop", "nn", "search", "tasks", "testing")
@@ -50,6 +51,7 @@ _HOMES = {
     "SemiMarkov": "structures.semi_markov",
     "ValenceTree": "structures.dependency",
     "Structure": "structures.structure",
+    "WordAlignment": "structures.word_alignment",
     "load": "tasks.storage",
 }
 

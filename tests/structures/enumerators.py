@@ -286,6 +286,28 @@ class Paths(Enumerator):
             yield as_table(path, length + 1, target_lengths + 1), [("moves", *at, move) for at, move in path.items()]
 
 
+class Partners(Enumerator):
+    most_partners = 3
+
+    def __init__(self, has_jumps=False):
+        self.has_jumps = has_jumps
+
+    def shapes(self, words):
+        places = self.most_partners + 1
+        return {"links": (words, places)} | ({"jumps": (places, places)} if self.has_jumps else {})
+
+    def details(self, length, random):
+        return {"partner_lengths": random.randint(2 if length > 1 else 0, self.most_partners)}
+
+    def structures(self, length, partner_lengths):
+        for partners in product(range(partner_lengths + 1), repeat=length):
+            jumps = pairwise([0, *filter(None, partners)]) if self.has_jumps else ()
+            yield partners, [*(("links", *link) for link in enumerate(partners)), *(("jumps", *at) for at in jumps)]
+
+    def dead_ends(self, length, partner_lengths):
+        return [("jumps", *at) for at in product(range(partner_lengths + 1), repeat=2) if self.has_jumps]
+
+
 class Spellings(Enumerator):
     words, labels, longest_target = 5, 4, 3
 

@@ -6,6 +6,7 @@ from enumerators import (
     Dependencies,
     ListedParses,
     Parses,
+    Partners,
     Paths,
     PrunedDependencies,
     Segmentations,
@@ -46,6 +47,8 @@ OPTIONS = {
     "listed_binary_batched_spans": (sn.SparsePCFG, ListedParses(has_spans=True, shared=False, words=5)),
     # Longer sentences have parses that take the same rules, and so tie without scores for spans.
     "listed_no_spans": (sn.SparsePCFG, ListedParses(UNARIES, words=2)),
+    "word_alignment": (sn.WordAlignment, Partners()),
+    "word_alignment_jumps": (sn.WordAlignment, Partners(has_jumps=True)),
     "ctc_last_blank": (sn.CTC, Spellings(blank=3)),
 }
 EVERYTHING = STRUCTURES | OPTIONS
