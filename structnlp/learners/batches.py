@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 from structnlp.data import BatchPlan
@@ -11,6 +12,10 @@ class Batch(list[Any]):
     """Examples. Where batches are fixed, ``number`` is the same whenever these examples come round."""
 
     number = 0
+
+    @cached_property
+    def words(self) -> int:
+        return sum(map(len, self))
 
 
 class Batches:
@@ -45,6 +50,10 @@ class Batches:
             yield from self._filled(self._plan.shuffled(epoch)[done:])
 
     def in_order(self) -> list[Batch]:
+        return self._in_order
+
+    @cached_property
+    def _in_order(self) -> list[Batch]:
         return list(self._filled(self._plan.in_order()))
 
     def _filled(self, plan: list[list[int]]) -> Iterator[Batch]:

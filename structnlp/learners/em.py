@@ -57,7 +57,7 @@ class EMLearner(Learner):
         self._possible += int(possible)
         if self.ends_epoch(batch_idx):
             self._end_epoch(expectation)
-        return -log_likelihood / sum(map(len, batch))
+        return -log_likelihood / (batch.words if isinstance(batch, Batch) else sum(map(len, batch)))
 
     def _terms(self, batch: Sequence[Any], own: Sequence[Any], expectation: Expectation) -> Tensor:
         if self.ascent is None:

@@ -7,7 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from structnlp.nn.jit import compiled
+from structnlp.chart.backends.lanes import pointer
+from structnlp.nn.jit import compiled, prefetch_entry
+
+_ROWS_AHEAD = 8  # a rare word's counts are in no cache
 
 
 class Expectation:
@@ -65,7 +68,10 @@ def _add_entries(totals: np.ndarray, entries: np.ndarray, values: np.ndarray) ->
 
 @compiled
 def _add_rows(totals: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
+    memory, width = pointer(totals.ctypes.data, np.float64), totals.shape[1]
     for entry in range(len(rows)):
-        total, value = totals[rows[entry]], values[entry]
-        for column in range(len(total)):
-            total[column] += value[column]
+        coming, row = rows[min(entry + _ROWS_AHEAD, len(rows) - 1)] * width, rows[entry]
+        for offset in range(coming, coming + width, 8):
+            prefetch_entry(memory, offset)
+        for column in range(width):
+            totals[row, column] += values[entry, column]

@@ -16,6 +16,7 @@ from structnlp.learners.quasi_newton import QuasiNewton
 from structnlp.nn.jit import compiled
 
 _HISTORY = 6
+_LEAST_TOTAL = 1e-15  # above it, logits need no shift: what underflows is too small to count
 _STALLED = 1e-9  # the share of its objective that ten steps of an M-step must gain
 
 
@@ -27,7 +28,7 @@ class Multinomials(nn.Module):
         dim: the axis of the outcomes; the others are the context.
         contexts: for a ragged table of one axis, the context of each entry, numbered from 0.
         allowed: false where an outcome is impossible; it broadcasts to ``shape``.
-        smoothing: a count added to each allowed entry.
+        smoothing: a count added to each allowed entry; as a tensor, it broadcasts to ``shape``.
         features: a SciPy sparse matrix with a row for each entry, or for each index of the leading axes. A feature
             then has one weight for each index of the other axes.
         l2: C in a penalty of C/2 ‖w‖².
@@ -45,7 +46,7 @@ class Multinomials(nn.Module):
         dim: int = -1,
         contexts: Tensor | None = None,
         allowed: Tensor | None = None,
-        smoothing: float = 0.0,
+        smoothing: float | Tensor = 0.0,
         features: sparse.sparray | None = None,
         l2: float = 0.0,
     ) -> None:
@@ -84,9 +85,10 @@ class Multinomials(nn.Module):
         counts = self._smoothed(counts)
         if self.has_closed_form:
             totals = self._totals(counts)
-            found = torch.div(counts, self._spread(totals)).log_()
-            is_complete = totals.count_nonzero() == totals.numel()
-            self.weights.data.copy_(found if is_complete else torch.where(self._spread(totals > 0), found, self()))
+            found = counts.div_(self._spread(totals))
+            if totals.count_nonzero() < totals.numel():
+                found = torch.where(self._spread(totals > 0), found, self().exp_())
+            torch.log(found, out=self.weights.data)
             return
         newton = QuasiNewton([self.weights], l1=0, l2=0, history=_HISTORY, tolerance=_STALLED)
         for _ in range(steps):
@@ -100,8 +102,7 @@ class Multinomials(nn.Module):
 
     def log_prior(self, table: Tensor) -> float:
         """What smoothing and the penalty add to the log-likelihood. ``table`` is the present log-probabilities."""
-        added = self.smoothing * _total(table.nan_to_num(neginf=0.0)) if self.smoothing else 0.0
-        return added - self._penalty()
+        return (_expected(table, self.smoothing) if self._is_smoothed else 0.0) - self._penalty()
 
     def gradient(self, table: Tensor, counts: Tensor) -> Tensor:
         """Of the log-likelihood and `log_prior` by the weights, from the expected counts under ``table``."""
@@ -117,9 +118,15 @@ class Multinomials(nn.Module):
         return self.l2 / 2 * _total(self.weights.data.square()) if self.l2 else 0.0
 
     def _smoothed(self, counts: Tensor) -> Tensor:
-        counts = counts.to(self.weights.dtype)
-        counts = counts + self.smoothing if self.smoothing else counts
-        return counts if self.allowed is None else counts * self.allowed
+        """A copy, in the weights' type."""
+        counts = counts.to(self.weights.dtype, copy=True)
+        if self._is_smoothed:
+            counts += self.smoothing
+        return counts if self.allowed is None else counts.mul_(self.allowed)
+
+    @property
+    def _is_smoothed(self) -> bool:
+        return isinstance(self.smoothing, Tensor) or self.smoothing > 0
 
     def _logits(self) -> Tensor:
         logits = self.weights.data if self.features is None else _product(self.features, self.weights.data)
@@ -128,6 +135,9 @@ class Multinomials(nn.Module):
 
     def _log_totals(self, logits: Tensor) -> Tensor:
         """Finite even for a context with no possible outcome, whose entries then stay at -inf."""
+        totals = self._totals(logits.clamp(min=_least_log(logits)).exp_())
+        if (((totals > _LEAST_TOTAL) | (totals == 0)) & totals.isfinite()).all():  # 0 is a context with no entry
+            return self._spread(totals.log())
         if self.contexts is None:
             shifts = logits.amax(self.dim, keepdim=True)
         else:
@@ -174,7 +184,7 @@ def _product(matrix: sparse.sparray, dense: Tensor) -> Tensor:
     return torch.from_numpy(matrix @ columns).view(matrix.shape[0], *dense.shape[1:])
 
 
-def _expected(table: Tensor, counts: Tensor) -> float:
+def _expected(table: Tensor, counts: Tensor | float) -> float:
     """Σ counts · table, in which an impossible entry adds nothing."""
     return _total(table.nan_to_num(neginf=0.0).mul_(counts))
 

@@ -15,8 +15,9 @@ model:
     - suffix1
     - suffix2
     - suffix3
+  truecase: true  # whether to lower a sentence's first capital, if the word is more common without it
   l2: 1.0  # C in a penalty of C/2 times the squared weights
-  iterations: 300  # the most passes from one start
+  iterations: 200  # the most passes from one start
   tolerance: 0.00001  # a start ends when ten passes gain less than this share of the objective
   m_steps: 10  # evaluations by L-BFGS in each M-step of learner=em
   preconditioned: false  # true climbs faster under learner=direct, but to worse classes

@@ -12,7 +12,7 @@ from structnlp.tasks.induction.hmm import HMMInducer
 
 
 class FeatureHMMInducer(HMMInducer):
-    """Each of the ``features`` names an attribute of a word, or several joined by spaces, and is paired with the state."""
+    """Each of ``features`` names an attribute of a word, or several joined by spaces, to pair with the state."""
 
     def __init__(
         self, vocabularies: Mapping[str, Vocabulary], *, features: Sequence[str], l2: float, **settings: Any

@@ -1,4 +1,4 @@
-"""Word classes from unlabelled text by Baum-Welch, perhaps with a tag dictionary or a labelled start (Merialdo 1994)."""
+"""Word classes from unlabelled text by Baum-Welch, perhaps with a dictionary or a labelled start (Merialdo 1994)."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -15,10 +15,11 @@ from structnlp.learners.multinomials import Multinomials
 from structnlp.learners.tabular import Schedule
 from structnlp.structures.chain import LinearChain
 from structnlp.tasks.induction.metrics import ClusterCounts
-from structnlp.tasks.tagging.tag_dictionary import TagDictionary, entries_of, read_dictionary, tags_of
+from structnlp.tasks.induction.truecasing import truecased, truecased_corpus
 from structnlp.tasks.model import Survey
 from structnlp.tasks.table_model import TableModel
 from structnlp.tasks.tagging.markov import Encoded, MarkovTables, Padded, markov_chain
+from structnlp.tasks.tagging.tag_dictionary import TagDictionary, entries_of, read_dictionary, tags_of
 from structnlp.tasks.tagging.tagger import Tagger
 
 _log = logging.getLogger(__name__)
@@ -37,6 +38,7 @@ class HMMInducer(MarkovTables, TableModel, Tagger):
         vocabularies: Mapping[str, Vocabulary],
         *,
         stop: bool,
+        truecase: bool,
         noise: float,
         smoothing: float,
         files: Mapping[str, Any],
@@ -46,7 +48,7 @@ class HMMInducer(MarkovTables, TableModel, Tagger):
         super().__init__(vocabularies, scheme=None)
         self.words, self.dictionary = vocabularies["words"], TagDictionary(vocabularies["dictionary"], self.tags)
         self.noise, self.has_names, self.schedule, self._files = noise, has_names, Schedule(**schedule), files
-        self.monitor = "many_to_one"
+        self.monitor, self.truecase = "many_to_one", truecase
         self._labelled_counts: dict[str, Tensor] = {}
         allowed = self.dictionary.allowed(self.words.items) if self.dictionary else None
         shape = len(self.words), len(self.tags)
@@ -69,8 +71,11 @@ class HMMInducer(MarkovTables, TableModel, Tagger):
         names = sorted(tags_of(entries).union(*(each.tags or [] for each in labelled)))
         if not names and states < 1:
             raise ValueError(f"model.states is {states}; expected at least 1")
+        texts = [each.words for each in chain(sentences, labelled)]
+        if settings["truecase"]:
+            texts = truecased_corpus(texts, kept={entry.rpartition("\t")[0] for entry in entries})
         vocabularies = {
-            "words": Vocabulary.build(word for each in chain(sentences, labelled) for word in each.words),
+            "words": Vocabulary.build(chain.from_iterable(texts)),
             "tags": Vocabulary(names or map(str, range(states))),
             "dictionary": Vocabulary(sorted(set(entries))),
         }
@@ -103,14 +108,17 @@ class HMMInducer(MarkovTables, TableModel, Tagger):
         """Witten-Bell smoothing: a context keeps for all outcomes one count for each that it has seen, and one more."""
         if not labelled:
             return
-        words, states = [self.words.encode(each.words) for each in labelled], list(map(self.gold_tags, labelled))
+        words, states = [self.words.encode(self._cased(each)) for each in labelled], list(map(self.gold_tags, labelled))
         for name, counts in self.path_counts(words, states).items():
             table = self.tables[name]
             outcomes = table.shape[table.dim] if table.allowed is None else table.allowed.sum(table.dim).clamp(min=1)
             self._labelled_counts[name] = counts + (1 + (counts > 0).sum(table.dim, keepdim=True)) / outcomes
 
     def prepare(self, sentences: Sequence[Sentence]) -> list[Encoded]:
-        return [Encoded(self.words.encode(sentence.words), sentence) for sentence in sentences if sentence.words]
+        return [Encoded(self.words.encode(self._cased(sentence)), sentence) for sentence in sentences if sentence.words]
+
+    def _cased(self, sentence: Sentence) -> Sequence[str]:
+        return truecased(sentence.words, self.words, kept=self.dictionary) if self.truecase else sentence.words
 
     def report_impossible(self, example: Any) -> None:
         if conflict := self.dictionary.conflict(example.sentence, "training leaves it out"):
@@ -121,7 +129,7 @@ class HMMInducer(MarkovTables, TableModel, Tagger):
     def distribution(self, sentences: Sequence[Sentence]) -> LinearChain:
         tables, numbers = self.log_parameters(), dict[str, int]()
         words, lengths = Padded.of(
-            [[numbers.setdefault(word, len(numbers)) for word in each.words] for each in sentences]
+            [[numbers.setdefault(word, len(numbers)) for word in self._cased(each)] for each in sentences]
         )
         emissions = self._emissions(list(numbers), tables["emissions"])
         if (is_ruled_out := emissions.amax(1).isneginf()).any():

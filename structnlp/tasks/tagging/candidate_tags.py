@@ -21,7 +21,7 @@ def form_names(words: Sequence[str]) -> list[str]:
 
 
 class CandidateTags:
-    """``counts`` are of the ``keys``, each a form times the number of tags plus a tag. Every word may take ``always``."""
+    """``counts`` are of ``keys``: a form times the number of tags, plus a tag. Every word may take ``always``."""
 
     def __init__(
         self, forms: Vocabulary, tags: int, keys: Tensor, counts: Tensor, slots: int, always: int | None

@@ -5,6 +5,7 @@ With these logarithms as a chain's scores, log Z is log P(x), and its gradient i
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -34,10 +35,10 @@ class Padded(NamedTuple):
 
     @classmethod
     def of(cls, rows: Sequence[Sequence[int]]) -> "Padded":
-        lengths = torch.tensor(list(map(len, rows)))
-        mask = length_mask(lengths, int(lengths.max()))
+        lengths = torch.tensor(list(map(len, rows)), dtype=torch.int64)
+        mask = length_mask(lengths, max(map(len, rows), default=0))
         words = torch.zeros(mask.shape, dtype=torch.int64)
-        words[mask] = torch.tensor(np.concatenate(rows), dtype=torch.int64)
+        words[mask] = torch.from_numpy(np.fromiter(chain.from_iterable(rows), np.int64))
         return cls(words, lengths)
 
 

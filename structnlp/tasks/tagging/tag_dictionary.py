@@ -44,6 +44,9 @@ class TagDictionary:
     def __bool__(self) -> bool:
         return bool(self._listed)
 
+    def __contains__(self, word: object) -> bool:
+        return word in self._listed
+
     def allowed(self, words: Sequence[str]) -> Tensor:
         """``[words, tags]``."""
         allowed = torch.tensor([word not in self._listed for word in words], dtype=torch.bool)

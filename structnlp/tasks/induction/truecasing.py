@@ -1,0 +1,34 @@
+"""Take back a capital that only opens a sentence. Otherwise such words come to share a class with the names."""
+
+from collections import Counter
+from collections.abc import Callable, Container, Sequence
+
+from structnlp.data import Vocabulary
+
+
+def truecased_corpus(texts: Sequence[Sequence[str]], kept: Container[str]) -> list[Sequence[str]]:
+    """A first word that is not ``kept`` is lowered if, inside sentences, that is its more common form.
+
+    >>> truecased_corpus([["“", "The", "end"], ["Rose", "saw", "the", "rose", "Rose"]], kept=())
+    [['“', 'the', 'end'], ['Rose', 'saw', 'the', 'rose', 'Rose']]
+    """
+    inside = Counter(word for words in texts for word in words[_opening(words) + 1 :])
+    return [_lowered(words, lambda word: word not in kept and inside[word.lower()] > inside[word]) for words in texts]
+
+
+def truecased(words: Sequence[str], known: Vocabulary, kept: Container[str]) -> Sequence[str]:
+    """The same for one sentence, from the vocabulary of a truecased corpus, whose commonest words come first."""
+
+    def rank(word: str) -> int:
+        return known.index(word) if word in known else len(known)
+
+    return _lowered(words, lambda word: word not in kept and rank(word.lower()) < rank(word))
+
+
+def _opening(words: Sequence[str]) -> int:
+    return next((at for at, word in enumerate(words) if word[:1].isalnum()), 0)
+
+
+def _lowered(words: Sequence[str], should_lower: Callable[[str], bool]) -> Sequence[str]:
+    at = _opening(words)
+    return [*words[:at], words[at].lower(), *words[at + 1 :]] if words and should_lower(words[at]) else words
