@@ -19,5 +19,8 @@ model:
   dictionary: null  # a file of `source target` lines, as a further feature
   l2: 0.1  # C in a penalty of C/2 |w|² on the features' weights
 
+data:
+  batch_words: 50000
+
 trainer:
   enable_progress_bar: false

@@ -46,7 +46,7 @@ class Learning(NamedTuple):
 class AlignmentModel(TableModel):
     """``sides`` are those that a direction generates. A trained model keeps its probabilities, and not its features."""
 
-    batch_words = 20_000
+    batch_words = 50_000
 
     def __init__(self, vocabularies: Mapping[str, Vocabulary], sides: Sequence[str], learning: Learning) -> None:
         super().__init__()
@@ -126,16 +126,14 @@ class AlignmentModel(TableModel):
 
     def maximize(self, counts: Mapping[str, Tensor]) -> bool:
         for side, direction in self.directions.items():
-            added = max(self.learning.smoothing / direction.table.word_count, _LEAST_COUNT)
-            own = counts[side].float().add_(torch.from_numpy(direction.table.sizes), alpha=added)
-            self.tables[side].estimate(own, self.schedule.m_steps)
+            self.tables[side].estimate(counts[side], self.schedule.m_steps)
             direction.estimate_jumps(self.tables[direction.jumps], counts)
         return False
 
     def finish(self, examples: Sequence[Any]) -> None:
         """Fold the features into the probabilities, so that loading needs neither them nor the dictionary."""
         for side, direction in self.directions.items():
-            learnt, plain = self.tables[side](), _words_table(direction.table)
+            learnt, plain = self.tables[side](), self._words_table(direction.table)
             plain.weights.data = learnt
             self.tables[side] = plain
 
@@ -154,8 +152,13 @@ class AlignmentModel(TableModel):
     def _set_tables(self, side: str, table: PairTable, features: sparse.csr_array | None = None) -> None:
         direction = self.directions[side] = Direction(side, table, self.learning.null_probability)
         self.register_buffer(f"{side}_pairs", torch.from_numpy(table.keys))
-        self.tables[side] = _words_table(table, features, self.learning.l2)
+        self.tables[side] = self._words_table(table, features)
         self.tables[direction.jumps] = Multinomials(JUMPS)
+
+    def _words_table(self, table: PairTable, features: sparse.csr_array | None = None) -> Multinomials:
+        contexts, l2 = torch.from_numpy(table.partners), 0.0 if features is None else self.learning.l2
+        added = torch.from_numpy(table.sizes) * max(self.learning.smoothing / table.word_count, _LEAST_COUNT)
+        return Multinomials(contexts.shape, contexts=contexts, smoothing=added, features=features, l2=l2)
 
     def _continue_from(self, start: Self) -> None:
         if self.learning.features or start.learning.lowercase != self.learning.lowercase:
@@ -173,11 +176,6 @@ class AlignmentModel(TableModel):
         for side in (side for side in self.sides if side not in self.directions):
             self._set_tables(side, PairTable(state[f"{prefix}{side}_pairs"].numpy(), len(self.vocabularies[side])))
         super()._load_from_state_dict(state, prefix, *arguments)
-
-
-def _words_table(table: PairTable, features: sparse.csr_array | None = None, l2: float = 0.0) -> Multinomials:
-    contexts = torch.from_numpy(table.partners)
-    return Multinomials(contexts.shape, contexts=contexts, features=features, l2=0.0 if features is None else l2)
 
 
 def _side(sentences: Sequence[Sentence], side: str) -> list[list[str]]:

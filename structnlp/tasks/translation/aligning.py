@@ -30,6 +30,8 @@ def untrained_aligner(pairs: Sequence[Sentence], **settings: Any) -> Aligner:
     defaults = yaml.safe_load((CONFIGS / "experiment/translation/align.yaml").read_text("utf-8"))["model"]
     for name in settings.keys() - defaults.keys():
         raise InputError(f"the aligner has no setting {name}; {suggestion(name, defaults, f'it has {list(defaults)}')}")
+    if not pairs:
+        raise InputError("there is no pair to train on")
     check_values(settings, defaults)
     vocabularies, settings = Aligner.survey(pairs, defaults | settings)
     try:

@@ -49,9 +49,9 @@ class PairTable:
 
     @classmethod
     def of(cls, blocks: Iterable[Block], word_count: int, partner_count: int) -> Self:
-        """Pairs are numbered as they first come. Most are rare, so a pass over the blocks reads them in order."""
+        """Frequent pairs come first, to stay in the cache. The rare ones follow in the order of the blocks."""
         keys = np.arange(partner_count) * word_count + UNKNOWN
-        numbers = _numbered(keys, len(keys))
+        numbers, found = _numbered(keys, len(keys)), []
         for block in blocks:
             words, partners = block.cells()
             is_real = (words != NULL) & ((partners != NULL) | (np.arange(partners.shape[2]) == 0))
@@ -59,8 +59,11 @@ class PairTable:
             if numbers.size + len(own) > len(keys):
                 keys = np.resize(keys, 2 * (numbers.size + len(own)))
                 numbers = _numbered(keys[: numbers.size], len(keys))
-            keys[numbers.add(own.view(np.uint64))] = own
-        return cls(keys[: numbers.size].copy(), word_count)
+            found.append(numbers.add(own.view(np.uint64)))
+            keys[found[-1]] = own
+        magnitudes = np.frexp(np.bincount(np.concatenate(found))[partner_count:])[1].astype(np.int8)
+        met = keys[partner_count:][np.argsort(-magnitudes, kind="stable")]
+        return cls(np.concatenate([keys[:partner_count], met]), word_count)
 
     def entries(self, words: np.ndarray, partners: np.ndarray) -> np.ndarray:
         """The entry of each word with its partner. The two arrays broadcast."""
