@@ -33,11 +33,13 @@ if TYPE_CHECKING:
     from structnlp.structures.sparse_pcfg import SparsePCFG as SparsePCFG
     from structnlp.structures.structure import Structure as Structure
     from structnlp.structures.word_alignment import WordAlignment as WordAlignment
+    from structnlp.tasks.induction.sequence_hmm import HMM as HMM
     from structnlp.tasks.storage import load as load
 
 _MODULES = ("chart", "display", "interop", "nn", "search", "tasks", "testing")
 _HOMES = {
     "DependencyTree": "structures.dependency",
+    "HMM": "tasks.induction.sequence_hmm",
     "LinearChain": "structures.chain",
     "CTC": "structures.ctc",
     "ConstituencyTree": "structures.constituency",
