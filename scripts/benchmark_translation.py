@@ -83,13 +83,15 @@ def main() -> None:
     parser.add_argument("model", type=Path, help="a translation/phrase model of Multi30k")
     parser.add_argument("--sentences", type=int, default=36, help="the first so many of the dev set")
     options = parser.parse_args()
-    torch.set_num_threads(1)
     dev = [pair.words for pair in read_pairs(locate_parallel("multi30k").dev)]
     model: Any = sn.load(options.model)
     model.predict(dev[-1:])
-    start = time.process_time()
-    model.predict(dev)
-    print(f"The whole model, on the dev set: {(time.process_time() - start) / len(dev) * 1e3:.2f} ms a sentence")
+    for threads in sorted({torch.get_num_threads(), 1}, reverse=True):
+        torch.set_num_threads(threads)
+        clocks = np.array([time.perf_counter(), time.process_time()])
+        model.predict(dev)
+        wall, cpu = ([time.perf_counter(), time.process_time()] - clocks) / len(dev) * 1e3
+        print(f"The whole model with {threads} thread(s): {wall:.2f} ms a dev sentence, {cpu:.2f} ms of CPU")
 
     weights, sentences = model.named_weights, list(islice(dev, options.sentences))
     weights["language_model"] += weights["class_model"] + weights["pair_model"]

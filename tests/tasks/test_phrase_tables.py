@@ -135,17 +135,18 @@ def test_a_table_from_moses(tmp_path):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
+        ("é ||| b ||| 1 1 1 1", "line 1: not utf-8 text$"),
         ("", "holds no phrase pairs"),
         ("a\tb\t1", "line 1: expected source ... target ... scores"),
         ("a |||  ||| 1 1 1 1", "a phrase has 0 words"),
         ("a ||| b ||| 1 1 1 1 2.718", "expected 4 probabilities"),
         ("a ||| b ||| -1 -2 -1 -2", "none negative"),
         ("a ||| b ||| 1 nan 1 1", "expected 4 probabilities"),
-        ("a ||| b ||| 1 1 1 1 ||| 0-1", "expected links such as 0-1 within the phrases"),
+        ("a ||| b ||| 1 1 1 1 ||| 0-1", "expected links such as 0-0 within the phrases' 1 and 1 words"),
         ("a ||| b ||| 1 1 1 1 ||| 0-0 ||| 1", "expected 3 counts"),
     ],
 )
 def test_a_faulty_table_is_refused(tmp_path, line, message):
-    (tmp_path / "phrases").write_text(line)
+    (tmp_path / "phrases").write_text(line, "latin-1")
     with pytest.raises(InputError, match=message):
         moses.read_phrase_table(tmp_path / "phrases", *[Spelling(vocabulary_of([]), escaped=False)] * 2)

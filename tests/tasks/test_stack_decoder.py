@@ -7,6 +7,8 @@ import pytest
 import torch
 from tiny_translators import EXAMPLE, PlainScorer, random_pairs, trained
 
+from structnlp.chart.backends import threads
+from structnlp.data import Sentence
 from structnlp.tasks.translation import lattice, stacks
 from structnlp.tasks.translation.options import future_costs
 
@@ -80,7 +82,7 @@ def test_the_worked_example(tmp_path):
     lines = ("{} ||| {} ||| 1 1 1 1 ||| {}\n".format(*each.split("|")) for each in phrases)
     (tmp_path / "table").write_text("".join(lines))
     english = "In a few days elections take place in Slovenia"
-    pair = type(EXAMPLE)(EXAMPLE.words, target=english.split())
+    pair = Sentence(EXAMPLE.words, target=english.split())
     model = trained(tmp_path, [pair] * 20, phrase_table=str(tmp_path / "table"))
     (answer,) = model.predict([EXAMPLE.words])
     assert " ".join(answer["target"]) == english
@@ -94,8 +96,9 @@ def test_the_worked_example_is_reachable_from_its_own_links(tmp_path):
     assert "In a few days elections take place in Slovenia" in [" ".join(x["target"]) for x in answer["alternatives"]]
 
 
-def test_an_answer_depends_neither_on_its_neighbours_nor_on_threads(tmp_path):
+def test_an_answer_depends_neither_on_its_neighbours_nor_on_threads(tmp_path, monkeypatch):
     model, batch = trained(tmp_path, random_pairs(60, 2), beam=4), sentences(12, 9, 0) + sentences(4, 2, 0)
     with ThreadPoolExecutor(3) as pool:
         alone = list(pool.map(lambda words: model.predict([words], k=3)[0], batch))
+    monkeypatch.setattr(threads, "available", lambda: 3)
     assert model.predict(batch, k=3) == alone

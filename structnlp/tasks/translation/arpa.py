@@ -9,13 +9,13 @@ from itertools import pairwise
 import numpy as np
 
 from structnlp.data import open_output
-from structnlp.data.files import FilePath, read_lines
+from structnlp.data.files import FilePath
 from structnlp.data.formats.common import split_tokens
 from structnlp.data.sentence import Line
 from structnlp.errors import InputError
 from structnlp.tasks.translation.ngrams import END, RESERVED, START, UNKNOWN, Ngrams
 from structnlp.tasks.translation.ragged import Ragged, offsets
-from structnlp.tasks.translation.spelling import Spelling, texts
+from structnlp.tasks.translation.spelling import Spelling, file_lines, texts
 from structnlp.tasks.translation.trie import level_starts, number_rows, parents, spell
 
 _MARKS = {"<unk>": UNKNOWN, "<s>": START, "</s>": END}
@@ -37,7 +37,7 @@ def write_arpa(path: FilePath, model: Ngrams, spelling: Spelling) -> None:
             log_probs, backoffs = ((values[nodes] / np.float64(_LOG_10)).tolist() for values in model[1:])
             rows = zip(log_probs, texts(spell(model.keys, nodes), words), backoffs, is_context[nodes], strict=True)
             stream.writelines(
-                f"{log_prob:.9g}\t{text}\t{backoff:.9g}\n" if has_backoff else f"{log_prob:.9g}\t{text}\n"
+                f"{log_prob:.7g}\t{text}\t{backoff:.7g}\n" if has_backoff else f"{log_prob:.7g}\t{text}\n"
                 for log_prob, text, backoff, has_backoff in rows
             )
         stream.write("\n\\end\\\n")
@@ -80,7 +80,7 @@ def read_arpa(path: FilePath, spelling: Spelling) -> Ngrams:
 
 def _ngram_lines(path: FilePath) -> Iterator[tuple[int, Line]]:
     """Each with its order. The sections must be those that the header announces."""
-    lines = (Line(number, text.lstrip(" \t")) for number, text in read_lines(path, "utf-8") if text)
+    lines = (Line(number, text.lstrip(" \t")) for number, text in file_lines(path))
     if not any(line.text == "\\data\\" for line in lines):  # anything may come before it
         raise InputError("is not an ARPA file: no line says \\data\\", path)
     sizes: list[int] = []

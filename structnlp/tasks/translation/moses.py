@@ -13,14 +13,14 @@ from itertools import chain
 import numpy as np
 
 from structnlp.data import open_output
-from structnlp.data.files import FilePath, read_lines
+from structnlp.data.files import FilePath
 from structnlp.data.formats.common import split_tokens
 from structnlp.errors import InputError
 from structnlp.tasks.translation.extraction import ORIENTATIONS
 from structnlp.tasks.translation.phrase_table import SCORES, PhraseTable
 from structnlp.tasks.translation.ragged import Ragged, offsets
 from structnlp.tasks.translation.recipe import LONGEST_PHRASE
-from structnlp.tasks.translation.spelling import Spelling, texts
+from structnlp.tasks.translation.spelling import Spelling, file_lines, texts
 from structnlp.tasks.translation.trie import WORD_BITS, find_rows, number_rows, spell
 
 _FLOOR = math.exp(-100)  # what Moses takes for probability 0
@@ -59,7 +59,7 @@ def _parts(
 
 
 def _numbers(rows: np.ndarray) -> Iterator[str]:
-    return map(" ".join(["{:.9g}"] * rows.shape[1]).format, *rows.T.tolist())
+    return map(" ".join(["{:.7g}"] * rows.shape[1]).format, *rows.T.tolist())
 
 
 class _Entries:
@@ -72,9 +72,7 @@ class _Entries:
 
     def __iter__(self) -> Iterator[tuple[int, list[list[str]]]]:
         """Each line's number, and the words of each of its fields."""
-        for number, text in read_lines(self.path, "utf-8"):
-            if not text:
-                continue
+        for number, text in file_lines(self.path):
             fields = list(map(split_tokens, text.split("|||")))
             if len(fields) < 3:
                 raise InputError(f"expected source ||| target ||| scores, found {text!r:.80}", self.path, number)
@@ -118,7 +116,8 @@ def read_phrase_table(path: FilePath, source: Spelling, target: Spelling) -> Phr
         written_links, written_counts, *_ = *rest, [], []
         own = {(int(link[1]), int(link[2])) if link else None for link in map(_LINK.fullmatch, written_links)}
         if not all(link and link[0] < len(source_words) and link[1] < len(target_words) for link in own):
-            cause = f"expected links such as 0-1 within the phrases, found {' '.join(written_links)!r:.80}"
+            sizes = f"{len(source_words)} and {len(target_words)} words"
+            cause = f"expected links such as 0-0 within the phrases' {sizes}, found {' '.join(written_links)!r:.80}"
             raise InputError(cause, path, number)
         links.extend(chain.from_iterable(sorted(own)))  # type: ignore[type-var, arg-type]
         link_counts.append(len(own))

@@ -1,5 +1,6 @@
 """From parallel text to a phrase table and language models, each made in a stored stage or read from a file."""
 
+import logging
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ from structnlp.tasks.translation.ragged import Ragged
 from structnlp.tasks.translation.recipe import Recipe
 from structnlp.tasks.translation.scoring import build_table, score_phrases
 from structnlp.tasks.translation.spelling import Spelling, vocabulary_of
+
+_log = logging.getLogger(__name__)
 
 
 class Corpus(NamedTuple):
@@ -71,6 +74,7 @@ def build_parts(sentences: Sequence[Sentence], recipe: Recipe, escaped: bool, st
 def _links(sentences: Sequence[Sentence], recipe: Recipe, stages: Stages) -> Ragged:
     """The text's own links, if it has them."""
     if all(sentence.links is not None for sentence in sentences):
+        _log.info("Using the links of the training files")
         return Ragged.of([sentence.links or [] for sentence in sentences], 2)
     # These load Hydra and Lightning, which prediction does without.
     from structnlp.tasks.experiments.catalogue import CONFIGS

@@ -7,6 +7,9 @@ from itertools import chain, pairwise
 import numpy as np
 
 from structnlp.data import Vocabulary
+from structnlp.data.files import FilePath, read_lines
+from structnlp.data.sentence import Line
+from structnlp.errors import InputError
 from structnlp.tasks.translation.ragged import Ragged
 
 # In the order of UNKNOWN, START and END. No word of a text has a space, so `<s>` is a word like any other.
@@ -58,6 +61,14 @@ class Spelling(dict[str, int]):
     def written(self) -> list[str]:
         """Each word as a file spells it."""
         return [word if self._escaped else word.translate(_TABLE) for word in self._numbers]
+
+
+def file_lines(path: FilePath) -> Iterator[Line]:
+    """Those that are not blank. These files are in UTF-8, whatever the encoding of the training text."""
+    try:
+        yield from (line for line in read_lines(path, "utf-8") if line.text)
+    except InputError as error:
+        raise InputError(error.cause.partition("; name the file's encoding")[0], error.path, error.line) from error
 
 
 def texts(rows: Ragged, words: Sequence[str]) -> Iterator[str]:

@@ -25,7 +25,8 @@ class PhraseTranslator(Translator):
 
     def search(self, batch: Batch, weights: np.ndarray, k: int) -> Derivations:
         options, table, lm = batch.options, self.table.value, self.lm
-        moves, found = Moves.of(options, table, lm, weights), [Any] * len(batch.words)
+        moves = Moves.of(options, table, lm, weights)
+        found: list[Any] = [None] * len(batch.words)
 
         def work(own: slice) -> None:
             found[own.start] = stacks.search(options, own.start, moves, lm, self.beam, self.distortion_limit, k)
