@@ -1,0 +1,169 @@
+"""Dependency trees from tags or words alone, by the dependency model with valence."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from functools import cache
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from structnlp.data import Sentence, Vocabulary, read_sentences
+from structnlp.data.files import FilePath, input_name
+from structnlp.data.formats.common import MISSING
+from structnlp.data.reader import MissingAnnotation
+from structnlp.learners.multinomials import Multinomials
+from structnlp.learners.tabular import Schedule
+from structnlp.nn.padding import pad
+from structnlp.structures.dependency import ValenceTree
+from structnlp.tasks.constituency.conventions import Conventions
+from structnlp.tasks.induction.estimates import collated, finite, start_near, transfer
+from structnlp.tasks.induction.punctuation import parsed_places, short_sentences, without_punctuation
+from structnlp.tasks.induction.structure_metrics import HeadCounts
+from structnlp.tasks.induction.valence import Symbols, harmonic_counts, table_shapes, tied_features
+from structnlp.tasks.model import Analysis, Reading, Survey
+from structnlp.tasks.table_model import TableModel
+
+_TAG, _OTHER = "tag", "<other symbol>"
+_LEAF_PENALTY = 20.0  # not infinite, since a sentence may hold nothing but leaves
+
+
+class DMVInducer(TableModel):
+    """Relations are ``root`` and ``dep``. The settings are described in its experiment."""
+
+    gold = "trees"
+    max_words = 2_000
+    batch_words = 20_000
+    monitor = "uas"
+
+    def __init__(
+        self,
+        vocabularies: Mapping[str, Vocabulary],
+        *,
+        symbols: str,
+        train_length: int,
+        leaves: Sequence[str],
+        features: bool,
+        nouns: Sequence[str],
+        verbs: Sequence[str],
+        l2: float,
+        smoothing: float,
+        **schedule: Any,
+    ) -> None:
+        super().__init__()
+        self.symbols, self.inputs = vocabularies["symbols"], (_TAG,) * (symbols == "tags")
+        self.train_length, self.schedule = train_length, Schedule(**schedule)
+        self._penalties = _LEAF_PENALTY * torch.tensor([_matches(symbol, leaves) for symbol in self.symbols])
+        classes = ["noun" if _matches(own, nouns) else "verb" if _matches(own, verbs) else None for own in self.symbols]
+        for name, shape in table_shapes(len(self.symbols)).items():
+            prior: dict[str, Any] = {"features": tied_features(name, classes), "l2": l2} if features else {}
+            self.tables[name] = Multinomials(shape, **(prior or {"smoothing": smoothing}))
+        self._first_counts: dict[str, Tensor] = {}
+
+    @classmethod
+    def read(cls, path: FilePath | None, reading: Reading) -> Iterator[Sentence]:
+        """Tags are an input. To be scored against, Penn brackets give their heads by Collins's rules."""
+        purpose, format, encoding, label, _ = reading
+        gold: Any = "given" if purpose != "score" else "any" if label is None else "trees"
+        limit = None if purpose == "train" else cls.max_words
+        conventions = Conventions()
+        for sentence in read_sentences(path, format, encoding, label, gold=gold, max_words=limit):
+            if sentence.tree is not None:
+                tree = conventions.learnt_tree(sentence)
+                sentence.heads = conventions.head_rules.dependencies(tree, sentence.tags or [])[0]
+            if purpose == "score" and sentence.heads is None:
+                raise MissingAnnotation("expected trees in CoNLL-U, CoNLL-X or Penn brackets", input_name(path))
+            yield sentence
+
+    @classmethod
+    def survey(cls, sentences: Sequence[Sentence], settings: Mapping[str, Any]) -> Survey:
+        own = dict(settings)
+        if own["symbols"] not in ("auto", "tags", "words"):
+            raise ValueError(f"model.symbols is {own['symbols']!r}; expected auto, tags or words")
+        if own["symbols"] == "auto":
+            own["symbols"] = "tags" if any(map(_tags, sentences)) else "words"
+        for name in ("leaves", "nouns", "verbs"):
+            own[name] = own[name].split() if isinstance(own[name], str) else list(map(str, own[name]))
+        tagged = [_with_symbols(each, own["symbols"] == "tags") for each in sentences]
+        seen = (symbol for each in short_sentences(tagged, 1, own["train_length"]) for symbol in each.tags or [])
+        commonest = Vocabulary.build(seen, unknown=_OTHER).items[: own.pop("most_symbols") + 1]
+        return {"symbols": Vocabulary(commonest, _OTHER)}, own
+
+    def initialize(self, sentences: Sequence[Sentence], start: Self | None) -> None:
+        self._first_counts = harmonic_counts(collated(self, sentences), len(self.symbols))
+        super().initialize(sentences, None)
+        if start:
+            if start.inputs != self.inputs:
+                raise ValueError("of init and this model, one reads tags and the other words; set model.symbols")
+            transfer(start, self)
+
+    def start(self) -> None:
+        start_near(self, self._first_counts)
+
+    def cost(self, length: int) -> float:
+        return length * max(length / 10, 1)
+
+    def prepare(self, sentences: Sequence[Sentence]) -> list[Sentence]:
+        return short_sentences([_with_symbols(each, bool(self.inputs)) for each in sentences], 1, self.train_length)
+
+    def collate(self, examples: Sequence[Sentence]) -> Symbols:
+        numbers = pad([self.symbols.encode(each.tags or []) for each in examples], 0, self._penalties.device)
+        return Symbols(numbers, torch.tensor(list(map(len, examples))), self._penalties[numbers, None])
+
+    def log_likelihood(self, batch: Symbols, log_parameters: Mapping[str, Tensor]) -> Tensor:
+        return batch.trees(log_parameters).log_partition
+
+    def as_charted(self, sentence: Sentence) -> Sentence:
+        return without_punctuation(_with_symbols(sentence, bool(self.inputs))) if sentence.words else sentence
+
+    def analyse(self, sentences: Sequence[Sentence]) -> Analysis:
+        trees = self.collate(list(map(self.as_charted, sentences))).trees(finite(self))
+        marginals = cache(lambda: trees.marginals[:, :, 1:].clamp(max=1))  # once for all of the k best
+
+        def read(heads: Tensor, confidence: bool) -> list[Sentence]:
+            sure = marginals().gather(1, heads.clamp(min=0)[:, None])[:, 0].tolist() if confidence else None
+            rows = enumerate(zip(sentences, heads.tolist(), strict=True))
+            return [self._annotated(sentence, own, sure and sure[row]) for row, (sentence, own) in rows]
+
+        return Analysis(trees, read)
+
+    def choose(self, distribution: ValenceTree) -> Tensor:
+        return distribution.mbr
+
+    def _annotated(self, sentence: Sentence, found: list[int], sure: list[float] | None) -> Sentence:
+        """Punctuation depends on the word before it, or at either end of the sentence on the root word."""
+        places = parsed_places(sentence)
+        numbers = [0, *(place + 1 for place in places)]
+        heads, confidence = [numbers[found.index(0) + 1]] * len(sentence), [1.0] * len(sentence)
+        for word, (place, following) in enumerate(zip(places, [*places[1:], places[-1] + 1], strict=True)):
+            heads[place:following] = [numbers[found[word]], *[place + 1] * (following - place - 1)]
+            confidence[place] = sure[word] if sure else 1.0
+        relations = ["dep" if head else "root" for head in heads]
+        tags = _tags(sentence) if self.inputs else None
+        return Sentence(sentence.words, tags, heads, relations, confidence if sure else None)
+
+    def compare(self, gold: Sentence, predicted: Sentence) -> HeadCounts:
+        _with_symbols(gold, bool(self.inputs))  # a dev file without tags is refused before training
+        return HeadCounts.compare(gold, predicted)
+
+    def scores(self, counts: HeadCounts) -> dict[str, float]:
+        return counts.scores()
+
+
+def _matches(symbol: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(symbol, pattern) for pattern in patterns)
+
+
+def _tags(sentence: Sentence) -> list[str] | None:
+    tags = sentence.tags or sentence.columns.get(_TAG, ())
+    return list(tags) if set(tags) - {MISSING} else None
+
+
+def _with_symbols(sentence: Sentence, are_tags: bool) -> Sentence:
+    """The sentence with its symbols as its tags."""
+    symbols = _tags(sentence) if are_tags else [word.lower() for word in sentence.words]
+    if symbols is None and sentence.words:
+        remedy = "tag the text first, or train with model.symbols=words; in Python, give (word, tag) pairs"
+        raise sentence.error(f"the model reads tags, and this sentence has none: {remedy}")
+    return replace(sentence, tags=symbols)

@@ -1,0 +1,166 @@
+"""Phrase structure from words alone: a neural PCFG, trained on the likelihood of the sentences, which is log Z.
+
+A small corpus soon shows which neighbours form short phrases, but hardly whether those nest to the left or to the
+right. So for a while, once the short phrases have formed, training favours spans that reach one end of the sentence.
+The finished grammar parses without that bonus.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from structnlp.data import Sentence, Tree, Vocabulary, read_sentences
+from structnlp.data.files import FilePath
+from structnlp.learners.protocol import Problem
+from structnlp.nn.padding import pad
+from structnlp.schemes import Span
+from structnlp.structures.constituency import ConstituencyTree
+from structnlp.structures.pcfg import PCFG
+from structnlp.tasks.constituency.conventions import as_typed
+from structnlp.tasks.induction.neural_grammar import NeuralGrammar
+from structnlp.tasks.induction.punctuation import parsed_places, short_sentences, without_punctuation
+from structnlp.tasks.induction.structure_metrics import SpanCounts
+from structnlp.tasks.model import Analysis, Model, Reading, Survey
+
+_UNKNOWN, _PUNCTUATION_TAG = "<unknown word>", "PUNCT"
+_NUMBER = re.compile(r"\d([\d.,/:]*\d)?")
+_CHART_TERMS_PER_WORD = 2_000
+
+
+class PCFGInducer(Model):
+    """Phrases are named ``N0``, ``N1``, … and tags ``T0``, ``T1``, …. The settings are described in its experiment."""
+
+    gold = "brackets"
+    is_supervised = False
+    max_words = 300
+    monitor = "f1"
+    batches: Tensor  # trained on so far
+
+    def __init__(
+        self,
+        vocabularies: Mapping[str, Vocabulary],
+        *,
+        nonterminals: int,
+        preterminals: int,
+        symbol_size: int,
+        train_length: int,
+        lean: str,
+        lean_bonus: float,
+        lean_start: int,
+        lean_batches: int,
+    ) -> None:
+        super().__init__()
+        if lean not in ("right", "left", "none"):
+            raise ValueError(f"model.lean is {lean!r}; expected right, left or none")
+        if min(nonterminals, preterminals, symbol_size) < 1:
+            raise ValueError("model.nonterminals, model.preterminals and model.symbol_size must each be at least 1")
+        self.words, self.nonterminals, self.train_length = vocabularies["words"], nonterminals, train_length
+        self.labels = [*map("N{}".format, range(nonterminals)), *map("T{}".format, range(preterminals))]
+        self.grammar = NeuralGrammar(nonterminals, preterminals, len(self.words), symbol_size)
+        self.lean, self.lean_bonus, self.lean_start, self.lean_batches = lean, lean_bonus, lean_start, lean_batches
+        self.register_buffer("batches", torch.tensor(0))
+
+    @classmethod
+    def read(cls, path: FilePath | None, reading: Reading) -> Iterator[Sentence]:
+        if reading.purpose == "train":  # which passes over long sentences, and so need not refuse them
+            return read_sentences(path, reading.format, reading.encoding, gold=None)
+        return super().read(path, reading)
+
+    @classmethod
+    def survey(cls, sentences: Sequence[Sentence], settings: Mapping[str, Any]) -> Survey:
+        own = dict(settings)
+        forms = (form for each in short_sentences(sentences, 2, own["train_length"]) for form in _forms(each))
+        words = Vocabulary.build(forms, min_count=own.pop("min_count"), unknown=_UNKNOWN)
+        return {"words": Vocabulary(words.items[: own.pop("most_words") + 1], _UNKNOWN)}, own
+
+    def initialize(self, sentences: Sequence[Sentence], start: Self | None) -> None:
+        if start and start.labels != self.labels:
+            raise ValueError("init has another number of symbols; give its model.nonterminals and model.preterminals")
+        super().initialize(sentences, start)
+
+    def cost(self, length: int) -> float:
+        return length + length**3 / _CHART_TERMS_PER_WORD
+
+    def prepare(self, sentences: Sequence[Sentence]) -> list[list[int]]:
+        """A sentence of one word has no binary tree, and so nothing to teach."""
+        return [self.words.encode(_forms(each)) for each in short_sentences(sentences, 2, self.train_length)]
+
+    def pose(self, examples: Sequence[list[int]]) -> Problem:
+        since = int(self.batches.add_(1)) - self.lean_start
+        is_leaning = self.lean != "none" and 0 < since < self.lean_batches
+        return Problem(self.parses(examples, is_leaning and self.lean_bonus * (1 - since / self.lean_batches)), None)
+
+    def parses(self, rows: Sequence[list[int]], bonus: float = 0.0) -> PCFG:
+        """For sentences as numbers of words. ``bonus`` goes to each span that reaches the end that it leans to."""
+        emissions, rules, root = self.grammar()
+        words, lengths = pad(rows, 0, root.device), root.new_tensor(list(map(len, rows)), dtype=torch.int64)
+        if not bonus:
+            return PCFG(emissions[words], rules, root, lengths)
+        positions = torch.arange(words.shape[1], device=root.device)
+        at_end = positions == lengths[:, None, None] - 1 if self.lean == "right" else positions[:, None] == 0
+        spans = (bonus * at_end[..., None]).to(root.dtype).expand(*words.shape, words.shape[1], len(self.labels))
+        return PCFG(emissions[words], rules, root, lengths, spans=spans)
+
+    def as_charted(self, sentence: Sentence) -> Sentence:
+        return without_punctuation(sentence)
+
+    def choose(self, distribution: PCFG) -> Tensor:
+        """The tree with the most expected correct spans, whatever their symbols, and the likeliest symbol for each."""
+        marginals = distribution.part_marginals["spans"]
+        is_span = ConstituencyTree(marginals.sum(-1, keepdim=True), distribution.lengths).argmax >= 0
+        return torch.where(is_span & (distribution.lengths > 1)[:, None, None], marginals.argmax(-1), -1)
+
+    def analyse(self, sentences: Sequence[Sentence]) -> Analysis:
+        parses = self.parses([self.words.encode(_forms(without_punctuation(each))) for each in sentences])
+        marginals = cache(lambda: parses.part_marginals["spans"])  # once for all of the k best
+        # A lone word has no parse, and takes the tag that is likeliest to emit it.
+        lone_shares, lone_tags = parses.scores["terminals"][:, 0].softmax(-1).max(-1)
+        is_lone = parses.lengths == 1
+
+        def read(symbols: Tensor, confidence: bool) -> list[Sentence]:
+            symbols, sure = symbols.clone(), torch.ones_like(symbols, dtype=parses.dtype)
+            symbols[is_lone, 0, 0] = self.nonterminals + lone_tags[is_lone]
+            if confidence:
+                of_tags = marginals().gather(-1, symbols.clamp(min=0)[..., None])[..., 0]
+                is_word = torch.eye(symbols.shape[-1], dtype=torch.bool, device=symbols.device)
+                sure = torch.where(is_word, of_tags, marginals().sum(-1)).clamp(max=1)
+                sure[is_lone, 0, 0] = lone_shares[is_lone]
+            return [self._annotated(*row, confidence) for row in zip(sentences, symbols, sure, strict=True)]
+
+        return Analysis(parses, read, self.labels)
+
+    def _annotated(self, sentence: Sentence, symbols: Tensor, sure: Tensor, confidence: bool) -> Sentence:
+        """Punctuation goes in the smallest phrase that has words on both sides of it, or else in the largest."""
+        places, length = parsed_places(sentence), len(sentence)
+        tags, sure_of_tags, phrases = [_PUNCTUATION_TAG] * length, [1.0] * length, {}
+        is_span = symbols >= 0
+        found = zip(is_span.nonzero().tolist(), symbols[is_span].tolist(), sure[is_span].tolist(), strict=True)
+        for (first, last), symbol, probability in sorted(found, key=lambda each: (each[0][0], -each[0][1])):
+            if first == last:
+                tags[places[first]], sure_of_tags[places[first]] = self.labels[symbol], probability
+            else:
+                ends = (places[first], places[last]) if phrases else (0, length - 1)
+                phrases[Span(*ends, self.labels[symbol])] = probability
+        tree = Tree(length, list(phrases), list(phrases.values()) if confidence else None)
+        return Sentence(sentence.words, tags, confidence=sure_of_tags if confidence else None, tree=tree)
+
+    def answer(self, analysis: Analysis, k: int, confidence: bool) -> list[Sentence]:
+        answers = super().answer(analysis, k, confidence)
+        for lone in (each for each in answers if each.alternatives == []):
+            lone.alternatives = [replace(lone, probability=1.0, alternatives=None)]
+        return answers
+
+    def compare(self, gold: Sentence, predicted: Sentence) -> SpanCounts:
+        return SpanCounts.compare(gold, predicted)
+
+    def scores(self, counts: SpanCounts) -> dict[str, float]:
+        return counts.scores()
+
+
+def _forms(sentence: Sentence) -> list[str]:
+    return [_NUMBER.sub("0", word.lower()) for word in as_typed(sentence.words)]

@@ -1,0 +1,216 @@
+"""Words or morphemes from unsegmented strings: a unigram model with a length penalty (Liang and Klein 2009).
+
+A string weighs Σ Π p(piece) · exp(-length ** length_power), over all ways to cut it. Without the penalty, the
+likelihood is highest when the pieces are as long as they may be.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import chain, islice, pairwise
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from structnlp.data import BatchPlan, Sentence, Vocabulary, read_sentences
+from structnlp.data.files import FilePath
+from structnlp.data.formats.translations import answer_lines, format_translation
+from structnlp.data.writer import write_texts
+from structnlp.learners.expectation import Expectation
+from structnlp.learners.multinomials import Multinomials
+from structnlp.learners.tabular import Schedule
+from structnlp.structures.semi_markov import SemiMarkov
+from structnlp.tasks.induction.estimates import collated, finite, start_near, transfer
+from structnlp.tasks.induction.lattice import Lattice, Lexicon, piece_features
+from structnlp.tasks.induction.pieces import frequent_substrings, frequent_words, linked_words
+from structnlp.tasks.induction.structure_metrics import BoundaryCounts
+from structnlp.tasks.model import Analysis, Reading, Survey
+from structnlp.tasks.table_model import TableModel
+
+_CHOICES = {"unit": ("lines", "tokens", "types"), "pieces": ("substrings", "words")}
+_LONGEST_COMPOUND = 2_000  # characters; where pieces are words, the chart is as wide as the string is long
+
+
+@dataclass(frozen=True)
+class _String:
+    text: str
+    count: int
+
+    def __len__(self) -> int:
+        return len(self.text)
+
+
+@dataclass(slots=True)
+class _Spelled(Sentence):
+    """Its words are characters."""
+
+    strings: Sequence[str] = ()  # the same characters, cut at the boundaries that are known
+
+
+class Segmenter(TableModel):
+    """An answer's ``words`` are the pieces. The settings are described in its experiment."""
+
+    gold = None
+    sample = "sample"
+    max_words = 10_000_000
+    batch_words = 20_000
+    monitor = "f1"
+
+    def __init__(
+        self,
+        vocabularies: Mapping[str, Vocabulary],
+        *,
+        unit: str,
+        pieces: str,
+        shortest: int,
+        links: Sequence[str],
+        length_power: float,
+        features: bool,
+        l2: float,
+        smoothing: float,
+        **schedule: Any,
+    ) -> None:
+        super().__init__()
+        self.unit, self.are_words, self.schedule = unit, pieces == "words", Schedule(**schedule)
+        known = vocabularies["pieces"].items
+        self._bare = linked_words(known, links, shortest) if self.are_words else {}
+        self.pieces = list(self._bare or known)
+        self.lexicon = Lexicon(self.pieces, self.are_words, shortest, length_power)
+        prior: dict[str, Any] = {"features": piece_features(self.pieces), "l2": l2} if features else {}
+        self.tables["pieces"] = Multinomials([len(self.pieces)], **(prior or {"smoothing": smoothing}))
+        self._first_counts: dict[str, Tensor] = {}
+
+    @classmethod
+    def read(cls, path: FilePath | None, reading: Reading) -> Iterator[Sentence]:
+        return read_sentences(path, reading.format, reading.encoding, gold=None, keep_lines=True)
+
+    def write(self, answers: Iterable[Sentence], path: FilePath | None, encoding: str | None) -> None:
+        write_texts(answer_lines(answers, _as_line), path, encoding)
+
+    @classmethod
+    def survey(cls, sentences: Sequence[Sentence], settings: Mapping[str, Any]) -> Survey:
+        own = dict(settings)
+        for name, choices in _CHOICES.items():
+            if own[name] not in choices:
+                raise ValueError(f"model.{name} is {own[name]!r}; expected {' or '.join(choices)}")
+        longest, min_count, links = own.pop("longest"), own.pop("min_count"), own["links"]
+        own["links"] = links.split() if isinstance(links, str) else list(map(str, links))
+        if longest < 1:
+            raise ValueError(f"model.longest is {longest}; expected at least 1")
+        if own["pieces"] == "words":
+            found = frequent_words(_strings(sentences, "lines" if own["unit"] == "lines" else "tokens"), min_count)
+        else:
+            found = frequent_substrings(_strings(sentences, own["unit"]), longest, min_count)
+        if not found:
+            raise ValueError(f"the training text is blank, or has no word as frequent as model.min_count={min_count}")
+        return {"pieces": Vocabulary(found)}, own
+
+    def initialize(self, sentences: Sequence[Sentence], start: Self | None) -> None:
+        # From equal weights, L-BFGS would first fit the features that pieces share, and get stuck there.
+        uniform = Expectation({"pieces": torch.full([len(self.pieces)], -math.log(len(self.pieces)))})
+        for batch in collated(self, sentences):
+            uniform.add(self.log_likelihood(batch, uniform.tables))
+        self._first_counts = uniform.counts
+        super().initialize(sentences, None)
+        if start:
+            if start.pieces != self.pieces[: len(start.pieces)]:
+                raise ValueError("init has other pieces; give its model.pieces, model.shortest and model.links")
+            transfer(start, self)
+
+    def start(self) -> None:
+        start_near(self, self._first_counts)
+
+    def cost(self, length: int) -> float:
+        return length * max(length / 20, 1) if self.are_words else length
+
+    def prepare(self, sentences: Sequence[Sentence]) -> list[_String]:
+        strings = _strings(sentences, self.unit).items()
+        return [_String(text, count) for text, count in strings if self._fits(text)]
+
+    def collate(self, examples: Sequence[_String]) -> tuple[Lattice, Tensor]:
+        counts = torch.tensor([example.count for example in examples])
+        return self.lexicon.lattice([[example.text] for example in examples]), counts
+
+    def log_likelihood(self, batch: tuple[Lattice, Tensor], log_parameters: Mapping[str, Tensor]) -> Tensor:
+        lattice, counts = batch
+        return lattice.segmentations(log_parameters["pieces"]).log_partition * counts
+
+    def segment(self, words: Sequence[str], drop_links: bool = False) -> list[list[str]]:
+        """The pieces of each string. They add up to it, unless ``drop_links`` takes the links from between them."""
+        if isinstance(words, str):
+            raise ValueError(f"words is {words!r:.60}; expected a list of strings")
+        distinct = [word for word in dict.fromkeys(words) if word and self._fits(word)]
+        found: dict[str, list[str]] = {"": []}
+        with torch.inference_mode():
+            for batch in BatchPlan(list(map(len, distinct)), self.cost, self.batch_words).in_order():
+                own = [distinct[index] for index in batch]
+                best = self._segmentations([[word] for word in own]).argmax
+                found.update(zip(own, _cut(own, best), strict=True))
+        if drop_links:
+            found = {word: [*map(self._bare.get, cut[:-1], cut), *cut[-1:]] for word, cut in found.items()}
+        return [list(found.get(word, (word,))) for word in words]
+
+    def as_charted(self, sentence: Sentence) -> Sentence:
+        strings = ["".join(sentence.words)] if self.unit == "lines" else sentence.words
+        if not all(map(self._fits, strings)):
+            raise sentence.error(f"a word has over {_LONGEST_COMPOUND:,} characters, the limit with model.pieces=words")
+        return _Spelled(list("".join(strings)), source=sentence.source, strings=strings)
+
+    def annotate(self, sentences: Iterable[Sentence], k: int = 1, confidence: bool = False) -> Iterator[Sentence]:
+        return super().annotate(map(self.as_charted, sentences), k, confidence)
+
+    def analyse(self, sentences: Sequence[Sentence]) -> Analysis:
+        rows = [getattr(each, "strings", None) or [" "] for each in sentences]  # or else the blank of an empty line
+        segmentations = self._segmentations(rows)
+        marginals = cache(lambda: segmentations.marginals[..., 0].clamp(max=1))  # once for all of the k best
+
+        def read(chosen: Tensor, confidence: bool) -> list[Sentence]:
+            answers = list(map(Sentence, _cut(list(map("".join, rows)), chosen)))
+            if confidence:
+                sizes = chosen[..., 0]
+                sure = iter(marginals()[(*(sizes > 0).nonzero().T, sizes[sizes > 0] - 1)].tolist())
+                return [replace(each, confidence=list(islice(sure, len(each)))) for each in answers]
+            return answers
+
+        return Analysis(segmentations, read, [""])
+
+    def count(self, sentences: Iterable[Sentence]) -> BoundaryCounts:
+        """The spaces of a line are its gold boundaries, and so are hidden from the model, whatever its ``unit``."""
+        gold = list(sentences)
+        found = self.segment(["".join(each.words) for each in gold])
+        return sum(map(self.compare, gold, map(Sentence, found)), BoundaryCounts())
+
+    def compare(self, gold: Sentence, predicted: Sentence) -> BoundaryCounts:
+        return BoundaryCounts.compare(gold, predicted)
+
+    def scores(self, counts: BoundaryCounts) -> dict[str, float]:
+        return counts.scores()
+
+    def _segmentations(self, rows: Sequence[Sequence[str]]) -> SemiMarkov:
+        return self.lexicon.lattice(rows).segmentations(finite(self)["pieces"])
+
+    def _fits(self, text: str) -> bool:
+        return not self.are_words or len(text) <= _LONGEST_COMPOUND
+
+
+def _strings(sentences: Sequence[Sentence], unit: str) -> Counter[str]:
+    if unit == "lines":
+        return Counter("".join(each.words) for each in sentences if each.words)
+    words = chain.from_iterable(each.words for each in sentences)
+    return Counter(words if unit == "tokens" else list(dict.fromkeys(words)))
+
+
+def _cut(texts: Sequence[str], segments: Tensor) -> list[list[str]]:
+    opens = segments[..., 0] > 0
+    starts = iter(opens.nonzero()[:, 1].tolist())
+    return [
+        [text[start:end] for start, end in pairwise([*islice(starts, count), len(text)])]
+        for text, count in zip(texts, opens.sum(1).tolist(), strict=True)
+    ]
+
+
+def _as_line(answer: Sentence) -> str:
+    return format_translation(replace(answer, target=answer.words))
