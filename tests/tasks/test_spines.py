@@ -32,7 +32,7 @@ def random_phrases(rng, first, last, depth=0):
 def test_the_papers_kinds_of_adjunction(tmp_path):
     cake = "(NP (NP (DT the) (NN cake)) (PP (IN with) (NP (NNS almonds))) (PP (IN on)))"
     found = derivation_of(f"(S (NP (NNP Mary)) (VP (VBZ eats) {cake}))", tmp_path)
-    assert ["-".join(spine) for spine in found.spines] == "NNP-NP VBZ-VP-S DT NN-NP IN-PP NNS-NP IN-PP".split()
+    assert " ".join(map("-".join, found.spines)) == "NNP-NP VBZ-VP-S DT NN-NP IN-PP NNS-NP IN-PP"
     assert (found.heads, found.positions) == ([2, 0, 4, 2, 4, 5, 4], [2, 0, 1, 1, 1, 1, 1])
     assert (found.regular, found.flags()) == ([word == 4 for word in range(7)], [word == 6 for word in range(7)])
     relations = "S/VP/NP TOP/TOP/S NP/NN/DT VP/VBZ/NP NP/NP/PP PP/IN/NP NP/NP/PP"

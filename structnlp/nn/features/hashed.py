@@ -18,7 +18,7 @@ from structnlp.nn.features import hashed_kernels as kernels
 from structnlp.nn.features.gradients import Scratch, large_zeros
 from structnlp.nn.features.key_table import distinct
 from structnlp.nn.features.keys import KeyMaker, Places
-from structnlp.nn.features.templates import BETWEEN, Kind, Template
+from structnlp.nn.features.templates import BETWEEN, Atom, Kind, Template, multiplier
 from structnlp.nn.features.tokens import NOWHERE, Tokens
 from structnlp.nn.jit import in_pieces
 
@@ -37,7 +37,18 @@ MEASURES = {
 _GEOMETRIES = dict(zip(MEASURES, np.array(list(product(*map(range, map(len, MEASURES.values()))))).T, strict=True))
 _PARTS_AT_ONCE = 10_000  # on one thread
 _NAMED = 1_000  # features whose names are kept
+_WEIGHTS_PER_WORD, _TABLE_SIZES = 30, (1 << 12, 1 << 23)
+_LAST_32_BITS, _NO_NOISE = (1 << 32) - 1, (1, 0)
 _NEGLIGIBLE = 64  # times the type's precision: a part that unlikely is left out of a gradient
+
+
+def table_size_for(asked: Any, words: int) -> int:
+    least, most = _TABLE_SIZES
+    if asked == "auto":
+        return min(max(1 << (_WEIGHTS_PER_WORD * words).bit_length(), least), most)
+    if type(asked) is not int or asked.bit_count() != 1 or not least <= asked <= 1 << 30:
+        raise ValueError(f"model.table_size is {asked!r}; expected auto, or a power of 2 from {least} to 2**30")
+    return asked
 
 
 def measures(rows: np.ndarray, kind: Kind) -> list[np.ndarray]:
@@ -47,7 +58,11 @@ def measures(rows: np.ndarray, kind: Kind) -> list[np.ndarray]:
 
 
 class HashedFeatures(nn.Module):
-    """A part is the rows of its head, its dependent and a third word, which is `NOWHERE` if there is none."""
+    """A part is the rows of its head, its dependent and a third word, which is `NOWHERE` if there is none.
+
+    Any measures of the ``kind`` beyond `MEASURES` are labels, whose numbers follow those three, in order. Features
+    with labels keep no names.
+    """
 
     named: Tensor  # the descriptions of the strongest features, then the places of their weights
 
@@ -60,16 +75,27 @@ class HashedFeatures(nn.Module):
         self._hasher, self._plain = KeyMaker(lexical, kind, attributes), sum(not _has_between(t) for t in templates)
         self._offsets, used = np.zeros((len(_GEOMETRIES["distance"]), len(templates)), np.uint32), dict[Template, int]()
         for number, (template, atoms) in enumerate(zip(templates, lexical, strict=True)):
-            names = [atom.attribute for atom in template if not atom.anchor]
+            names = [atom.attribute for atom in template if not atom.anchor and atom.attribute in MEASURES]
             sizes = [len(MEASURES[name]) for name in names]
             own = np.ravel_multi_index([_GEOMETRIES[name] for name in names], sizes) if names else 0
             self._offsets[:, number], used[atoms] = used.get(atoms, 0) + own, used.get(atoms, 0) + prod(sizes)
+        labels = [Atom(None, name) for name in kind.measures if name not in MEASURES]
+        self._factors = np.zeros((len(labels), len(templates)), np.uint32)
+        for (place, label), (number, template) in product(enumerate(labels), enumerate(templates)):
+            self._factors[place, number] = (multiplier(label, *template) & _LAST_32_BITS) * (label in template)
         self.weights, self.scratch = nn.Parameter(large_zeros(size)), Scratch()
-        self.register_buffer("named", torch.full((_NAMED, self.maker.arity + 2), -1, dtype=torch.int32))
+        self.register_buffer("named", torch.full((_NAMED * (not labels), self.maker.arity + 2), -1, dtype=torch.int32))
 
-    def forward(self, tokens: Tokens, rows: np.ndarray, places: np.ndarray, shape: Sequence[int]) -> Tensor:
-        """``shape``, with the score of each part ``rows[P, 3]`` at its flat index in ``places``, and 0 elsewhere."""
-        return _Scores.apply(self, (*self._layout(tokens, self._plain), rows, places), shape, self.weights)
+    def forward(
+        self, tokens: Tokens, rows: np.ndarray, places: np.ndarray, shape: Sequence[int], dropout: float = 0.0
+    ) -> Tensor:
+        """``shape``, with the score of each part of ``rows`` at its flat index in ``places``, and 0 elsewhere.
+
+        A random share ``dropout`` of the features is left out of all parts alike, and the rest are scaled up.
+        """
+        noise = (2 * int(torch.randint(1 << 31, ())) + 1, int(dropout * _LAST_32_BITS)) if dropout else _NO_NOISE
+        scores = _Scores.apply(self, (*self._layout(tokens, self._plain, noise), rows, places), shape, self.weights)
+        return scores / (1 - dropout) if dropout else scores
 
     def name_strongest(self, tokens: Tokens, rows: np.ndarray) -> None:
         """Keep the names of the strongest features of these parts, as a hash does not tell them."""
@@ -97,12 +123,12 @@ class HashedFeatures(nn.Module):
     def strongest(self) -> list[tuple[Sequence[int], float]]:
         return [(row[:-1], self.weights[row[-1]].item()) for row in self.named.tolist() if row[0] >= 0]
 
-    def _layout(self, tokens: Tokens, plain: int) -> tuple[Any, ...]:
+    def _layout(self, tokens: Tokens, plain: int, noise: tuple[int, int] = _NO_NOISE) -> tuple[Any, ...]:
         rows = np.arange(NOWHERE, len(tokens.values) - NOWHERE)
         shares = np.zeros((3, len(tokens.values), len(self.maker.templates)), np.uint32)
         for anchor, own in enumerate(shares):
             kernels.mix(self._hasher.shares(tokens, rows, anchor), own[NOWHERE:-NOWHERE])
-        return shares, self._offsets, plain, np.uint32(len(self.weights) - 1)
+        return shares, self._offsets, self._factors, np.array(noise, np.uint32), plain, np.uint32(len(self.weights) - 1)
 
 
 def _has_between(template: Template) -> bool:

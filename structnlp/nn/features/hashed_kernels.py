@@ -1,6 +1,7 @@
 """The loops of `HashedFeatures`. ``shares[anchor, row, template]`` add up to a feature's hash, and ``offsets`` move it
 by the part's geometry. The first ``plain`` templates give a part one feature each, and the rest one for each distinct
-word between its ends.
+word between its ends. Columns of ``rows`` after the third are labels, which move a hash by multiples of ``factors``.
+A feature is left out if its slot times ``noise[0]`` is below ``noise[1]``.
 """
 
 import numpy as np
@@ -33,8 +34,10 @@ def find_geometries(rows: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def _room(shares: np.ndarray, plain: int, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Room for a part's slots, and for each between template and word the last earlier word that is like it."""
+def _room(shares: np.ndarray, plain: int, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Room for a part's slots; for each between template and word the last earlier word that is like it; and room
+    for how far the last part's labels moved each template, followed by those labels.
+    """
     widest, low, high, betweens = 0, shares.shape[1], 0, shares.shape[2] - plain
     for part in range(len(rows)):
         widest = max(widest, abs(rows[part, 0] - rows[part, 1]))
@@ -46,40 +49,69 @@ def _room(shares: np.ndarray, plain: int, rows: np.ndarray) -> tuple[np.ndarray,
                 if shares[2, other, plain + between] == shares[2, row, plain + between]:
                     earlier[between, row] = other
                     break
-    return np.empty(plain + betweens * widest + 1, np.uint32), earlier
+    return (
+        np.empty(plain + betweens * widest + 1, np.uint32),
+        earlier,
+        np.zeros(shares.shape[2] + rows.shape[1], np.uint32),
+    )
 
 
 @inlined
 def _find_slots(
     shares: np.ndarray,
     offsets: np.ndarray,
+    factors: np.ndarray,
+    noise: np.ndarray,
     plain: int,
     mask: np.uint32,
     rows: np.ndarray,
     part: int,
     earlier: np.ndarray,
+    moved: np.ndarray,
     slots: np.ndarray,
 ) -> np.uint64:
     head, dependent, third = np.uint64(rows[part, 0]), np.uint64(rows[part, 1]), np.uint64(rows[part, 2])
     geometry, count = np.uint64(_geometry(rows[part, 0], rows[part, 1], rows[part, 2])), np.uint64(plain)
+    templates = np.uint64(shares.shape[2])
+    for label in range(np.uint64(len(factors))):
+        value = np.uint32(rows[part, label + np.uint64(3)])
+        change = np.uint32(value - moved[templates + label])
+        if change:  # neighbouring parts share most of their labels
+            moved[templates + label] = value
+            for template in range(templates):
+                moved[template] += np.uint32(change * factors[label, template])
     for template in range(count):
-        ends = np.uint32(shares[0, head, template] + shares[1, dependent, template])
+        ends = np.uint32(shares[0, head, template] + shares[1, dependent, template] + moved[template])
         slots[template] = np.uint32(ends + shares[2, third, template] + offsets[geometry, template]) & mask
     first = min(head, dependent)
     for template in range(np.uint64(plain), np.uint64(shares.shape[2])):
         between = template - np.uint64(plain)
         ends = np.uint32(shares[0, head, template] + shares[1, dependent, template] + offsets[geometry, template])
+        ends = np.uint32(ends + moved[template])
         for row in range(first + np.uint64(1), max(head, dependent)):
             slots[count] = np.uint32(ends + shares[2, row, template]) & mask
             count += np.uint64(earlier[between, row] <= np.int64(first))  # each distinct value counts once
+    if noise[1]:
+        found, count = count, np.uint64(0)
+        for place in range(found):
+            slots[count] = slots[place]
+            count += np.uint64(np.uint32(slots[place] * noise[0]) >= noise[1])
     return count
 
 
 @compiled
-def all_slots(shares: np.ndarray, offsets: np.ndarray, plain: int, mask: np.uint32, rows: np.ndarray) -> np.ndarray:
-    slots, earlier = np.empty((len(rows), plain), np.uint32), _room(shares, plain, rows)[1]
+def all_slots(
+    shares: np.ndarray,
+    offsets: np.ndarray,
+    factors: np.ndarray,
+    noise: np.ndarray,
+    plain: int,
+    mask: np.uint32,
+    rows: np.ndarray,
+) -> np.ndarray:
+    slots, (_, earlier, moved) = np.empty((len(rows), plain), np.uint32), _room(shares, plain, rows)
     for part in range(len(rows)):
-        _find_slots(shares, offsets, plain, mask, rows, part, earlier, slots[part])
+        _find_slots(shares, offsets, factors, noise, plain, mask, rows, part, earlier, moved, slots[part])
     return slots
 
 
@@ -87,6 +119,8 @@ def all_slots(shares: np.ndarray, offsets: np.ndarray, plain: int, mask: np.uint
 def score(
     shares: np.ndarray,
     offsets: np.ndarray,
+    factors: np.ndarray,
+    noise: np.ndarray,
     plain: int,
     mask: np.uint32,
     rows: np.ndarray,
@@ -94,10 +128,10 @@ def score(
     weights: np.ndarray,
     scores: np.ndarray,
 ) -> None:
-    slots, earlier = _room(shares, plain, rows)
+    slots, earlier, moved = _room(shares, plain, rows)
     for part in range(len(rows)):
         even = odd = weights.dtype.type(0)  # two sums, so that an addition need not wait for the last
-        count = _find_slots(shares, offsets, plain, mask, rows, part, earlier, slots)
+        count = _find_slots(shares, offsets, factors, noise, plain, mask, rows, part, earlier, moved, slots)
         for pair in range(count >> np.uint64(1)):
             even += weights[slots[pair + pair]]
             odd += weights[slots[pair + pair + np.uint64(1)]]
@@ -108,6 +142,8 @@ def score(
 def add_gradient(
     shares: np.ndarray,
     offsets: np.ndarray,
+    factors: np.ndarray,
+    noise: np.ndarray,
     plain: int,
     mask: np.uint32,
     rows: np.ndarray,
@@ -117,11 +153,13 @@ def add_gradient(
     upstream: np.ndarray,
     least: float,
 ) -> None:
-    slots, earlier = _room(shares, plain, rows)
+    slots, earlier, moved = _room(shares, plain, rows)
     for part in range(len(rows)):
         amount = upstream[places[part]]
         if not abs(amount) < least:
-            for found in range(_find_slots(shares, offsets, plain, mask, rows, part, earlier, slots)):
+            for found in range(
+                _find_slots(shares, offsets, factors, noise, plain, mask, rows, part, earlier, moved, slots)
+            ):
                 slot = np.uint64(slots[found])
                 sums[slot] += amount
                 touched[slot >> np.uint64(6)] |= np.uint64(1) << (slot & np.uint64(63))

@@ -58,7 +58,7 @@ class Tokens(NamedTuple):
 def runs(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """``range(start, start + length)`` for each pair, joined."""
     ends = np.cumsum(lengths)
-    return np.arange(ends[-1]) + np.repeat(starts - ends + lengths, lengths)
+    return np.arange(lengths.sum()) + np.repeat(starts - ends + lengths, lengths)
 
 
 class _Spelt:

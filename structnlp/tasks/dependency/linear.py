@@ -12,7 +12,7 @@ from structnlp.data import BatchPlan, Sentence, Vocabulary
 from structnlp.data.formats.common import MISSING
 from structnlp.learners.protocol import Problem
 from structnlp.nn.features import hashed
-from structnlp.nn.features.hashed import MEASURES, HashedFeatures
+from structnlp.nn.features.hashed import MEASURES, HashedFeatures, table_size_for
 from structnlp.nn.features.templates import attributes, expand, parse
 from structnlp.nn.features.tokens import Attributes, Tokens
 from structnlp.structures.dependency import DependencyTree
@@ -50,7 +50,6 @@ _PARTS = {
     "grandparents": ("grandparent_templates", parts.GRANDPARENTS),
 }
 _TAG_COLUMNS = ("upos", "xpos")
-_WEIGHTS_PER_WORD, _TABLE_SIZES = 30, (1 << 12, 1 << 23)
 _SMALLER_TABLE = 4  # how much less room the other kinds of part need than arcs
 _PRUNER_EPOCHS, _LABELLER_EPOCHS = 2, 4
 _SENTENCES_NAMED = 3_000
@@ -116,7 +115,7 @@ class LinearParser(Parser, LinearModel):
         vocabularies, of_columns = InputColumns.survey(
             sentences, [*read, *{tag_column} - unusable], settings.pop("fill_columns")
         )
-        size = _table_size(settings["table_size"], sum(map(len, sentences)))
+        size = table_size_for(settings["table_size"], sum(map(len, sentences)))
         found = {"templates_json": templates, "tag_column": tag_column, "table_size": size}
         return labels | vocabularies, {**settings, **of_columns, **found}
 
@@ -203,12 +202,3 @@ class LinearParser(Parser, LinearModel):
         return PrunedDependencyTree(
             candidates, lengths=lengths, single_root=self.single_root, validate_args=False, **scores
         )
-
-
-def _table_size(asked: Any, words: int) -> int:
-    least, most = _TABLE_SIZES
-    if asked == "auto":
-        return min(max(1 << (_WEIGHTS_PER_WORD * words).bit_length(), least), most)
-    if type(asked) is not int or asked.bit_count() != 1 or not least <= asked <= 1 << 30:
-        raise ValueError(f"model.table_size is {asked!r}; expected auto, or a power of 2 from {least} to 2**30")
-    return asked

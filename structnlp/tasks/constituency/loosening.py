@@ -1,0 +1,58 @@
+"""A tree for every sentence: further attempts where the first finds none, and as a last resort a flat tree."""
+
+import logging
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+from structnlp.data import Sentence, Tree
+from structnlp.tasks.constituency.parser import ConstituencyParser
+from structnlp.tasks.constituency.reading import FlatTree
+from structnlp.tasks.model import Analysis
+
+_log = logging.getLogger(__name__)
+
+
+class LooseningParser(ConstituencyParser):
+    """``flat_trees`` counts the sentences that have had no parse."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.flat_trees, self._flat_numbers = 0, count(1)
+
+    @abstractmethod
+    def attempts(self, longest: int) -> Iterator[Any]:
+        """The ways to parse, the best first. Each gets the sentences for which the earlier ones found no tree."""
+
+    @abstractmethod
+    def _analyse(self, sentences: Sequence[Sentence], attempt: Any) -> Analysis:
+        """Its ``read`` gives a `FlatTree` where there is no parse."""
+
+    def analyse(self, sentences: Sequence[Sentence]) -> Analysis:
+        """By the first attempt that parses all of them, so that a sentence alone is analysed as it is answered."""
+        for attempt in self.attempts(max(map(len, sentences))):
+            analysis = self._analyse(sentences, attempt)
+            if (analysis.distribution.argmax.flatten(1)[:, 0] >= 0).all():
+                break
+        return analysis
+
+    def decode(self, sentences: Sequence[Sentence], k: int, confidence: bool) -> list[Sentence]:
+        answers, waiting = dict[int, Sentence](), list(range(len(sentences)))
+        for attempt in self.attempts(max(map(len, sentences))):
+            found = self.answer(self._analyse([sentences[at] for at in waiting], attempt), k, confidence)
+            answers.update(zip(waiting, found, strict=True))
+            if not (waiting := [at for at in waiting if isinstance(answers[at].tree, FlatTree)]):
+                break
+        for at in waiting:
+            answers[at] = self._reported(sentences[at], answers[at], k)
+        return list(answers.values())
+
+    def _reported(self, sentence: Sentence, flat: Sentence, k: int) -> Sentence:
+        if any(sentence.words):  # not the stand-in for an empty sentence
+            self.flat_trees = number = next(self._flat_numbers)
+            _log.warning("%s", sentence.error(f"the grammar has no parse, so the tree is flat ({number:,} so far)"))
+        assert flat.tree is not None
+        answer = replace(flat, tree=Tree(len(flat), flat.tree.phrases, flat.tree.confidence), alternatives=None)
+        return answer if k == 1 else replace(answer, alternatives=[replace(answer, probability=0.0)])

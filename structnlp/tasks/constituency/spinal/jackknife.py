@@ -1,0 +1,66 @@
+"""Copies of a model that each leave out a part of the training sentences, to say how it does on new ones."""
+
+from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
+from itertools import pairwise
+from typing import Any
+
+import torch
+
+from structnlp.data import Sentence
+from structnlp.learners.protocol import Problem
+from structnlp.tasks.model import Stage, Trainable
+
+Prepare = Callable[[Sequence[Sentence]], Sequence[Any]]
+
+
+class Jackknife:
+    """The linear ``model`` is not trained itself, but gets the mean of its copies' weights.
+
+    Each part is a run of sentences, so that it has as many new words as another text would.
+    """
+
+    def __init__(self, name: str, model: Trainable, folds: int, prepare: Prepare) -> None:
+        self.name, self.model, self.folds, self.prepare = name, model, folds, prepare
+        self.copies: list[Trainable] = []
+
+    def stages(self, epochs: int) -> list[Stage]:
+        self.copies = [deepcopy(self.model) for _ in range(self.folds)]
+        self.model.requires_grad_(False)
+        return [Stage(f"{self.name}-{fold + 1}", _Fold(self, fold), epochs) for fold in range(self.folds)]
+
+    def parts(self, count: int) -> list[slice]:
+        return [slice(*ends) for ends in pairwise(count * fold // self.folds for fold in range(self.folds + 1))]
+
+    def held_out(self, items: Sequence[Any]) -> Iterator[tuple[Any, Sequence[Any]]]:
+        """Each part of something that has an item for each training sentence, after the copy that has not seen it."""
+        return zip(
+            self.copies or [self.model] * self.folds, (items[part] for part in self.parts(len(items))), strict=True
+        )
+
+    @torch.no_grad()
+    def average(self) -> None:
+        for mean, *weights in zip(self.model.parameters(), *(each.parameters() for each in self.copies), strict=True):
+            mean.copy_(sum(weights) / self.folds)
+
+
+class _Fold(Trainable):
+    is_linear = True
+
+    def __init__(self, whole: Jackknife, number: int) -> None:
+        super().__init__()
+        self.whole, self.number, self.model = whole, number, whole.copies[number]
+
+    def prepare(self, sentences: Sequence[Sentence]) -> Sequence[Any]:
+        examples, part = self.whole.prepare(sentences), self.whole.parts(len(sentences))[self.number]
+        return [*examples[: part.start], *examples[part.stop :]] or examples
+
+    def cost(self, length: int) -> float:
+        return self.model.cost(length)
+
+    def pose(self, examples: Sequence[Any]) -> Problem:
+        return self.model.pose(examples)
+
+    def finish(self, examples: Sequence[Any]) -> None:
+        if self.number == self.whole.folds - 1:
+            self.whole.average()

@@ -1,0 +1,168 @@
+"""A batch's candidates as the arguments of `SpinalTree`, and all their parts as those of `HashedFeatures`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from structnlp.nn.features.key_table import distinct
+from structnlp.nn.features.templates import BETWEEN, Kind
+from structnlp.nn.features.tokens import NOWHERE, Tokens, runs
+from structnlp.tasks.constituency.spinal.candidates import Candidates
+from structnlp.tasks.constituency.spinal.inventory import KINDS, Inventory
+from structnlp.tasks.constituency.spinal.pruner import SPINE_LABELS, spine_labels
+from structnlp.tasks.dependency.parts import Listed
+from structnlp.tasks.linear import lengths_of
+
+_ENDS, _GEOMETRY = ("head", "dependent"), ("direction", "distance")
+_RELATION = ("relation", "parent", "head_child", "label", "kind", "head_tag", "own_tag")
+_ADJUNCTION = (
+    *_GEOMETRY,
+    "relation",
+    "label",
+    "kind",
+    "position",
+    "own_spine",
+    "phrases",
+    "head_spine",
+    "head_phrases",
+)
+KINDS_OF_PART = {
+    "spine": Kind(("dependent",), SPINE_LABELS),
+    "relation": Kind((*_ENDS, BETWEEN), (*_GEOMETRY, *_RELATION)),
+    "adjunction": Kind(_ENDS, _ADJUNCTION),
+    "outermost": Kind(_ENDS, _ADJUNCTION),
+    "extent": Kind(("head", "edge", BETWEEN), ("distance", *SPINE_LABELS, "side")),
+    "sibling": Kind((*_ENDS, "sibling"), (*_GEOMETRY, "sibling_distance", *_RELATION, "its_relation", "its_label")),
+    "grandchild": Kind(
+        (*_ENDS, "grandchild"), (*_GEOMETRY, "sibling_distance", *_RELATION, "its_relation", "its_label", "side")
+    ),
+}
+
+
+class Layout:
+    """Words are rows of ``tokens``. Adjunctions with the same ends, relation, kind and tags are one group."""
+
+    def __init__(self, tokens: Tokens, candidates: Sequence[Candidates], inventory: Inventory) -> None:
+        self._tokens, self._inventory = tokens, inventory
+        self.sizes = lengths_of([each.adjunctions for each in candidates])
+        self.adjunctions = np.concatenate([each.adjunctions for each in candidates]).astype(np.int64)
+        self.evidence = np.concatenate([each.evidence for each in candidates])
+        self.sentences = np.repeat(np.arange(len(candidates)), self.sizes)
+        self.shape, self.words = (len(candidates), max(int(self.sizes.max()), 1)), int(tokens.lengths.max())
+        self.places = runs(np.arange(len(candidates)) * self.shape[1], self.sizes)
+        head, head_spine, modifier, spine, position, kind = np.ascontiguousarray(self.adjunctions.T)
+        self._roots = roots = tokens.firsts[self.sentences] - 1
+        self._heads, self._modifiers = heads, modifiers = roots + head, roots + modifier
+        self.relations = relation = inventory.relation_of(self.adjunctions)
+
+        self._spine_rows, numbers = _numbered(modifiers * len(inventory.spines) + spine)
+        self._slots = numbers - _firsts(modifiers[self._spine_rows])[numbers]
+        self.slots = int(self._slots.max(initial=0)) + 1
+        slot_of = np.zeros((len(tokens.values), len(inventory.spines)), np.int16)
+        slot_of[modifiers, spine] = self._slots
+        columns = [head, slot_of[heads, head_spine], modifier, self._slots, position, kind & 1, kind >> 1]
+        self.candidates = self.padded(np.column_stack(columns), -1)
+
+        tags, arcs = len(inventory.tags) + 1, heads * len(tokens.values) + modifiers
+        head_tag, own_tag = (inventory.tag[head_spine] + 1) * (head > 0), inventory.tag[spine]
+        keys = (((arcs * len(inventory.triples) + relation) * KINDS + kind) * tags + head_tag) * tags + own_tag
+        self._group_rows, self.group_numbers = rows, numbers = _numbered(keys)
+        own = np.arange(len(rows)) - _firsts(self.sentences[rows])
+        self.groups, self._most_groups = self.padded(own[numbers], 0), int(own.max(initial=0)) + 1
+        self._group_places = self.sentences[rows] * self._most_groups + own
+        labels = [relation[rows], *inventory.triples[relation[rows]].T, kind[rows], head_tag[rows], own_tag[rows]]
+        self._groups = _parts(heads[rows], modifiers[rows], *labels)
+
+        # A sibling or grandchild is only a word to the chart, so features read the likeliest relation of its arc.
+        order = np.argsort(arcs + 1 / (2 + self.evidence.sum(1, dtype=np.float64) + 100))
+        self._arc_rows = order[np.diff(arcs[order], prepend=-1) > 0]
+        self._arcs = arcs[self._arc_rows]
+
+        of_head = [(head_spine + 1) * (head > 0), (inventory.phrases[head_spine] + 1) * (head > 0)]
+        labels = [relation, inventory.top[spine], kind, position, spine, inventory.phrases[spine], *of_head]
+        self.by_adjunction = Listed(_parts(heads, modifiers, *labels), self.places, self.shape)
+
+    def padded(self, values: np.ndarray, fill: int) -> Tensor:
+        """``[B, A, ...]``, from a value for each adjunction."""
+        result = np.full((self.shape[0] * self.shape[1], *values.shape[1:]), fill, values.dtype)
+        result[self.places] = values
+        return torch.from_numpy(result.reshape(*self.shape, *values.shape[1:]))
+
+    def by_group(self) -> Listed:
+        return Listed(self._groups, self._group_places, (self.shape[0], self._most_groups))
+
+    def spines(self) -> Listed:
+        rows = self._spine_rows
+        words, (_, _, modifier, spine, _, _) = self._modifiers[rows], self.adjunctions[rows].T
+        places = (self.sentences[rows] * self.words + modifier - 1) * self.slots + self._slots[rows]
+        parts = _parts(words, words, *spine_labels(self._inventory, spine))
+        return Listed(parts, places, (self.shape[0], self.words, self.slots))
+
+    def extents(self) -> Listed:
+        """Each spine with every word that its candidate modifiers, and theirs, could reach."""
+        (spines, places, shape), rows = self.spines(), self._spine_rows
+        words, is_bare = self._modifiers[rows], self._inventory.height[self.adjunctions[rows, 3]] == 0
+        heads, modifiers, found = self._heads[self._arc_rows], self._modifiers[self._arc_rows], []
+        for side, farthest in enumerate((np.minimum, np.maximum)):
+            reach = np.arange(len(self._tokens.values))
+            while (farthest(reach[heads], reach[modifiers]) != reach[heads])[
+                is_own := (modifiers > heads) == side
+            ].any():
+                farthest.at(reach, heads[is_own], reach[modifiers[is_own]])
+            ends = np.where(is_bare, words, reach[words])
+            counts = abs(ends - words) + 1
+            owners, edges = np.arange(len(rows)).repeat(counts), runs(np.minimum(words, ends), counts)
+            parts = np.column_stack([spines[owners], np.full(len(owners), side)])
+            parts[:, 1] = edges
+            found.append((parts, (places[owners] * 2 + side) * (self.words + 1) + edges - self._roots[rows][owners]))
+        return Listed(*map(np.concatenate, zip(*found, strict=True)), (*shape, 2, self.words + 1))
+
+    def siblings(self) -> Listed:
+        heads, modifiers = self._groups[:, 0], self._groups[:, 1]
+        parts, groups, words = self._with_modifiers_of(
+            heads, np.minimum(heads, modifiers), np.maximum(heads, modifiers)
+        )
+        places = self._group_places[groups] * (self.words + 1) + words
+        return Listed(parts, places, (self.shape[0], self._most_groups, self.words + 1))
+
+    def grandchildren(self) -> Listed:
+        heads, modifiers, found = self._groups[:, 0], self._groups[:, 1], []
+        left = np.where(heads < modifiers, heads, 0), modifiers
+        right = modifiers, np.where(heads > modifiers, heads, len(self._tokens.values))
+        for side, bounds in enumerate((left, right)):
+            parts, groups, words = self._with_modifiers_of(modifiers, *bounds)
+            places = (self._group_places[groups] * 2 + side) * (self.words + 1) + words
+            found.append((np.column_stack([parts, np.full(len(parts), side)]), places))
+        shape = self.shape[0], self._most_groups, 2, self.words + 1
+        return Listed(*map(np.concatenate, zip(*found, strict=True)), shape)
+
+    def _with_modifiers_of(self, words: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Each group with none, and with each candidate modifier of its one of ``words`` between two bounds.
+
+        It gives the parts, their groups, and the third words' places in their sentences.
+        """
+        size = len(self._tokens.values)
+        starts, stops = self._arcs.searchsorted([words * size + low + 1, words * size + high])
+        groups, others = np.arange(len(words)).repeat(stops - starts + 1), runs(starts - 1, stops - starts + 1)
+        is_word, rows = others >= starts[groups], self._arc_rows[others]
+        relations, thirds = self.relations[rows], self._modifiers[rows]
+        labels = (relations + 1) * is_word, (self._inventory.triples[relations, 2] + 1) * is_word
+        parts = np.column_stack([self._groups[groups], *labels])
+        parts[:, 2] = np.where(is_word, thirds, NOWHERE)
+        return parts, groups, np.where(is_word, thirds, words[groups]) - self._roots[self._group_rows][groups]
+
+
+def _parts(heads: np.ndarray, dependents: np.ndarray, *labels: np.ndarray) -> np.ndarray:
+    return np.column_stack([heads, dependents, np.full(len(heads), NOWHERE), *labels])
+
+
+def _numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    places, numbers = distinct(keys.view(np.uint64))
+    return places, numbers.astype(np.int64)
+
+
+def _firsts(owners: np.ndarray) -> np.ndarray:
+    """For sorted owners, where each one's run begins."""
+    return owners.searchsorted(owners)

@@ -1,0 +1,73 @@
+"""Derivations of a `SpinalTree` as answers."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import numpy as np
+from torch import Tensor
+
+from structnlp.data import Sentence, Tree
+from structnlp.structures.spinal import SpinalTree
+from structnlp.tasks.constituency.spinal.derivation import Derivation
+from structnlp.tasks.constituency.spinal.inventory import HEAD, MODIFIER, SPINE, Inventory
+from structnlp.tasks.constituency.spinal.layout import Layout
+
+
+def reader(
+    sentences: Sequence[Sentence],
+    trees: SpinalTree,
+    layout: Layout,
+    inventory: Inventory,
+    flat: Callable[[int, bool], Sentence],
+) -> Callable[[Tensor, bool], list[Sentence]]:
+    """`Analysis.read`. ``flat`` answers the sentence of a row that has no derivation."""
+    marginals, starts = cache(lambda: trees.marginals.numpy()), layout.sizes.cumsum() - layout.sizes
+
+    def answer(row: int, chosen: np.ndarray, confidence: bool) -> Sentence:
+        own = slice(starts[row], starts[row] + layout.sizes[row])
+        adjunctions = layout.adjunctions[own]
+        derivation = inventory.decode(adjunctions[chosen])
+        found = Sentence(sentences[row].words, derivation.tags, tree=derivation.tree())
+        if confidence:
+            probabilities = marginals()[row, : len(adjunctions)]
+            found.confidence, phrases = _confidences(
+                derivation, chosen, adjunctions, layout.relations[own], probabilities, inventory
+            )
+            found.tree = Tree(len(chosen), derivation.tree().phrases, phrases)
+        return found
+
+    def read(best: Tensor, confidence: bool) -> list[Sentence]:
+        return [
+            answer(row, chosen[: len(sentences[row])], confidence) if chosen[0] >= 0 else flat(row, confidence)
+            for row, chosen in enumerate(best.numpy())
+        ]
+
+    return read
+
+
+def _confidences(
+    derivation: Derivation,
+    chosen: np.ndarray,
+    adjunctions: np.ndarray,
+    relations: np.ndarray,
+    probabilities: np.ndarray,
+    inventory: Inventory,
+) -> tuple[list[float], list[float]]:
+    """The probability of each tag; and for each phrase, which is no part of the chart, that of its weakest link.
+
+    Its links are that its head word has its label, and that each modifier inside it has this head and parent.
+    """
+    words, spines = adjunctions[:, MODIFIER] - 1, adjunctions[:, SPINE]
+
+    def agreement(*columns: np.ndarray) -> np.ndarray:
+        agrees = np.all([column == column[chosen][words] for column in columns], axis=0)
+        return np.bincount(words, probabilities * agrees).clip(max=1)
+
+    attached, phrases = agreement(adjunctions[:, HEAD], inventory.triples[relations, 0]), []
+    modifiers = derivation.modifiers()
+    for (first, last, label), head in derivation.phrases():
+        rows = np.flatnonzero(words == head)
+        labelled = float(probabilities[rows] @ [label in inventory.spines[spine][1:] for spine in spines[rows]])
+        inside = (word for side in modifiers[head] for word in side if first <= word <= last)
+        phrases.append(min(1.0, labelled, *attached[list(inside)].tolist()))
+    return agreement(inventory.tag[spines]).tolist(), phrases
