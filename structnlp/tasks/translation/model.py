@@ -40,7 +40,7 @@ class Batch(NamedTuple):
     """Sentences that are ready for a decoder."""
 
     words: list[list[str]]  # as the decoder sees them: split, if there is a segmenter
-    origins: list[Sequence[int]]  # for each, the word of the user's that it comes from
+    origins: Sequence[Sequence[int]]  # for each, the word of the user's that it comes from
     sources: Ragged
     vocabulary: Extended  # the target's, with the words that may be copied
     options: Options

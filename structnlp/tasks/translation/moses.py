@@ -113,7 +113,7 @@ def read_phrase_table(path: FilePath, source: Spelling, target: Spelling) -> Phr
         array("f"),
     )
     for number, (source_words, target_words, _, *rest) in entries:
-        written_links, written_counts, *_ = *rest, [], []
+        written_links, written_counts = [*rest, [], []][:2]
         own = {(int(link[1]), int(link[2])) if link else None for link in map(_LINK.fullmatch, written_links)}
         if not all(link and link[0] < len(source_words) and link[1] < len(target_words) for link in own):
             sizes = f"{len(source_words)} and {len(target_words)} words"

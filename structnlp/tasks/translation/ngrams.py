@@ -62,10 +62,10 @@ def _slot(lm: np.ndarray, key: int) -> int:
     """The one that holds the key, or else the free one where it belongs."""
     mixed = np.uint64(key) * np.uint64(0x9E3779B97F4A7C15)
     mixed = (mixed ^ mixed >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
-    slot = np.int64((mixed >> np.uint64(32)) * np.uint64(len(lm)) >> np.uint64(32))
+    slot = int(np.int64((mixed >> np.uint64(32)) * np.uint64(len(lm)) >> np.uint64(32)))
     while lm[slot]["key"] != key and lm[slot]["key"] != _FREE:
         slot = slot + 1 if slot + 1 < len(lm) else 0
-    return slot  # type: ignore[return-value]
+    return slot
 
 
 @compiled

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from structnlp.nn.jit import compiled
+from structnlp.nn.jit import compiled, in_pieces
 from structnlp.tasks.translation.extraction import Bitext
 from structnlp.tasks.translation.language_models import NGRAM_FEATURES, LanguageModels
 from structnlp.tasks.translation.ngrams import score_rows
@@ -23,6 +23,7 @@ SHARED_FEATURES = tuple(SHARED_WEIGHTS)
 PHRASE_FEATURES = SHARED_FEATURES[: -len(NGRAM_FEATURES)]
 NGRAM_WEIGHTS = slice(len(PHRASE_FEATURES), len(SHARED_FEATURES))
 COPY = -1
+_ROWS_AT_ONCE = 4_000
 
 
 class Options(NamedTuple):
@@ -85,7 +86,14 @@ def match(
 
 def ngram_scores(lm: np.ndarray, tokens: Ragged, whole: bool) -> np.ndarray:
     """``[rows, M]``: each row's log probability in each model, as a ``whole`` sentence or with no context."""
-    return np.stack([score_rows(lm, model, *tokens, whole) for model in range(len(NGRAM_FEATURES))], axis=1)
+    log_probs = np.empty((tokens.count, len(NGRAM_FEATURES)))
+
+    def work(own: slice) -> None:
+        for model in range(len(NGRAM_FEATURES)):
+            log_probs[own, model] = score_rows(lm, model, tokens.items, tokens.starts[own.start : own.stop + 1], whole)
+
+    in_pieces(work, tokens.count, _ROWS_AT_ONCE)
+    return log_probs
 
 
 def _nodes(sources: Ragged, table: PhraseTable) -> np.ndarray:

@@ -125,7 +125,7 @@ def _queue_openings(search: _Search, moves: Moves, lattice: Lattice, covered: in
                     hope = new["score"] + new["ahead"] + hopes[ranked[spans[start, size - 1, 0]]]
                     count = push(queue, count, -hope, count)
                 run = next_run(gap, window, run[1], length)
-    return count
+    return int(count)
 
 
 @compiled
