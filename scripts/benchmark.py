@@ -3,7 +3,7 @@
 Each job starts with building the distribution. "train" is log Z and its gradients; "sample" draws 10 structures and
 "topk" finds the 10 best; "marginals-backward" is the marginals and the gradients of a weighted sum of them.
 
-Scores are float32 and times are medians, but a peer that is slow, or far behind another, gets only one or two calls.
+Scores are float32 unless the case names another type. Times are medians, but a peer that is slow, or far behind another, gets only one or two calls.
 Peers get their inputs in their own layout, untimed. Answers are compared before timing: a peer that disagrees with
 structnlp is marked, and the exit status is 1 if on some row all peers do.
 """
@@ -38,6 +38,7 @@ def parse_arguments(arguments: list[str] | None) -> argparse.Namespace:
     add("--peers", nargs="*", choices=peers, default=peers, help="none, for structnlp and the floor alone")
     add("--jobs", nargs="+", choices=JOBS, default=JOBS)
     add("--seconds", type=float, help="time spent on each measurement (default: 0.3 on a CPU, 0.06 on a GPU)")
+    add("--one-core", action="store_true", help="keep every library to one thread, and measure CPU time")
     add("--call-limit", type=float, default=5, metavar="SECONDS", help="drop a peer whose first call takes longer")
     add("--memory-limit", type=float, metavar="GB", help="skip a peer that needs more (default: a third of all)")
     add("--json", type=Path, default=Path("outputs/benchmark.json"), metavar="FILE", help="default: %(default)s")
@@ -56,7 +57,7 @@ def limits_for(options: argparse.Namespace) -> Limits:
     memory = torch.cuda.mem_get_info()[1] if on_gpu else os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     memory_limit = options.memory_limit * 1e9 if options.memory_limit else memory / 3
     seconds = 0 if options.warm_up else options.seconds or (0.06 if on_gpu else 0.3)
-    return Limits(seconds, options.call_limit, memory_limit)
+    return Limits(seconds, options.call_limit, memory_limit, options.one_core)
 
 
 def load_peers(names: list[str]) -> tuple[dict[str, ModuleType], dict[str, str]]:
@@ -100,6 +101,9 @@ def main(arguments: list[str] | None = None) -> int:
         rows = [row for path in options.markdown for row in json.loads(path.read_text())["rows"]]
         print(format_summary(rows, markdown=True))
         return 0
+    if options.one_core:
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # by which JAX sizes its pool
+        torch.set_num_threads(1)
     peers, missing = load_peers(options.peers)
     machine = report.describe_machine(options.device, list(peers))
     results: dict[str, Any] = {"machine": machine, "missing_peers": missing, "rows": []}

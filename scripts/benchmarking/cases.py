@@ -1,6 +1,6 @@
 """The table of cases and jobs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 Job = Literal["train", "argmax", "sample", "topk", "entropy", "marginals-backward"]
@@ -10,6 +10,8 @@ COUNT = 10  # of samples, and of best structures
 
 Kind = Literal["chain", "semi-markov", "projective", "siblings", "grandparents", "non-projective", "spans", "pcfg"]
 DEPENDENCY_KINDS: tuple[Kind, ...] = ("projective", "siblings", "grandparents", "non-projective")
+Precision = Literal["float32", "float64", "bfloat16"]
+_OTHER_PRECISIONS: tuple[Precision, ...] = get_args(Precision)[1:]
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Case:
     mixed_lengths: bool = False
     single_root: bool = True
     grammar_per_sentence: bool = False
+    one_long: bool = False  # with mixed lengths: all sentences but the first are short
+    dtype: Precision = "float32"
 
     @property
     def has_arc_labels(self) -> bool:
@@ -96,4 +100,39 @@ GROUPS = {
         Case("non-projective-many-roots", "non-projective", 16, 120, single_root=False),
     ],
 }
+GROUPS["extremes"] = [
+    Case("chain-tiny", "chain", 1, 5, 3),
+    Case("chain-1024", "chain", 1024, 5, 3),
+    Case("chain-500-words", "chain", 1, 500, 3),
+    Case("chain-500-labels", "chain", 1, 20, 500),
+    Case("chain-uneven", "chain", 64, 500, 12, mixed_lengths=True, one_long=True),
+    Case("semi-markov-1024", "semi-markov", 1024, 5, 3, widths=3),
+    Case("semi-markov-500-words", "semi-markov", 1, 500, 3, widths=10),
+    Case("semi-markov-500-labels", "semi-markov", 1, 10, 500, widths=3),
+    Case("projective-tiny", "projective", 1, 5),
+    Case("projective-1024", "projective", 1024, 5),
+    Case("projective-500-words", "projective", 1, 500),
+    Case("projective-500-labels", "projective", 4, 20, 500),
+    Case("projective-uneven", "projective", 32, 120, mixed_lengths=True, one_long=True),
+    Case("siblings-1024", "siblings", 1024, 5),
+    Case("siblings-150-words", "siblings", 1, 150),
+    Case("constituency-1024", "spans", 1024, 5, 3),
+    Case("constituency-500-words", "spans", 1, 500, 3),
+    Case("constituency-500-labels", "spans", 4, 20, 500),
+    Case("constituency-uneven", "spans", 32, 120, 12, mixed_lengths=True, one_long=True),
+    Case("pcfg-1024", "pcfg", 1024, 5, 3, preterminals=3),
+    Case("pcfg-200-words", "pcfg", 1, 200, 3, preterminals=3),
+    Case("pcfg-300-symbols", "pcfg", 2, 6, 100, preterminals=200),
+    Case("non-projective-tiny", "non-projective", 1, 5),
+    Case("non-projective-1024", "non-projective", 1024, 5),
+    Case("non-projective-500-words", "non-projective", 1, 500),
+    Case("non-projective-500-labels", "non-projective", 4, 20, 500),
+    Case("non-projective-uneven", "non-projective", 32, 120, mixed_lengths=True, one_long=True),
+]
+GROUPS["precisions"] = [
+    replace(case, name=f"{case.name}-{dtype}", dtype=dtype)
+    for case in GROUPS["untuned"]
+    if case.name.endswith("-mixed")
+    for dtype in _OTHER_PRECISIONS
+]
 CASES = {case.name: case for cases in GROUPS.values() for case in cases}

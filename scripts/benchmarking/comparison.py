@@ -5,7 +5,7 @@ import math
 import signal
 import statistics
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import ModuleType
@@ -32,6 +32,11 @@ class Limits:
     seconds: float  # of timed calls for each entry; 0 to run each once and time nothing
     call_seconds: float  # for a peer's first call
     memory_bytes: float
+    on_one_core: bool = False  # then time is the process's CPU time, which other programs barely change
+
+    @property
+    def clock(self) -> Callable[[], float]:
+        return time.process_time if self.on_one_core else time.perf_counter
 
 
 @dataclass
@@ -50,15 +55,16 @@ class _Trial:
     entry: Entry
     measurement: Measurement
     device: torch.device
+    clock: Callable[[], float]
     seconds: list[float] = field(default_factory=list)
 
     def call(self) -> Any:
         wait = torch.cuda.synchronize if self.device.type == "cuda" else lambda: None
         wait()
-        start = time.perf_counter()
+        start = self.clock()
         result = self.entry.run()
         wait()
-        self.seconds.append(time.perf_counter() - start)
+        self.seconds.append(self.clock() - start)
         return result
 
     def call_watching_memory(self) -> Any:
@@ -85,7 +91,9 @@ def compare(
                 raise
             broken.append(Measurement(name, "", *_describe(error)))
         else:
-            trials += [_Trial(entry, Measurement(name, entry.variant), problem.device) for entry in entries]
+            trials += [
+                _Trial(entry, Measurement(name, entry.variant), problem.device, limits.clock) for entry in entries
+            ]
     for job in jobs:
         row = [trial for trial in trials if trial.entry.job == job]
         _check_all(row, problem, limits)
@@ -127,7 +135,7 @@ def _check(trial: _Trial, problem: Problem, expected: list[Tensor], limits: Limi
     if entry.expected_bytes > limits.memory_bytes:
         return "too much memory", f"about {entry.expected_bytes / 1e9:.3g} GB"
     try:
-        with _deadline(patience):
+        with _deadline(patience, limits.clock):
             result = trial.call_watching_memory()
         fault = disagreement(problem, entry.job, expected, entry.answer(result))
     except Exception as error:
@@ -148,14 +156,17 @@ def _describe(error: Exception) -> tuple[str, str]:
 
 
 @contextmanager
-def _deadline(seconds: float) -> Iterator[None]:
+def _deadline(seconds: float, clock: Callable[[], float]) -> Iterator[None]:
     """Interrupts a call at its first return to Python after the time is up."""
+    end = clock() + seconds
 
     def interrupt(*_: object) -> None:
-        raise TimeoutError(f"over {seconds:.2g} s a call")
+        if clock() >= end:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            raise TimeoutError(f"over {seconds:.2g} s a call")
 
     previous = signal.signal(signal.SIGALRM, interrupt)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
+    signal.setitimer(signal.ITIMER_REAL, seconds, seconds / 10)  # a timer of CPU time would make Linux's clock coarse
     try:
         yield
     finally:
@@ -180,10 +191,10 @@ def _time(trials: list[_Trial], seconds: float) -> None:
             trial.call()
     for _ in range(ROUNDS):  # taking turns spreads any other load on the machine over all contenders
         for trial in repeated:
-            end = time.perf_counter() + seconds / ROUNDS
+            end = trial.clock() + seconds / ROUNDS
             for _ in range(MOST_CALLS_IN_A_ROUND):
                 trial.call()
-                if time.perf_counter() > end:
+                if trial.clock() > end:
                     break
     for trial in running:
         trial.measurement.median_ms = 1000 * statistics.median_low(trial.seconds)

@@ -12,6 +12,8 @@ from torch import Tensor
 import structnlp as sn
 from benchmarking.cases import DEPENDENCY_KINDS, Case
 
+_SHORT = 12  # words
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -25,8 +27,10 @@ class Problem:
         generator = torch.Generator().manual_seed(0)
         lengths = torch.full((case.batch,), case.words)
         if case.mixed_lengths:  # torch-struct needs a full-length sentence, and peers need COUNT structures in each
-            lengths[1:] = torch.randint(4, case.words + 1, (case.batch - 1,), generator=generator)
-        *scores, weights = (torch.randn(x, generator=generator).to(device) for x in [*case.shapes, case.shapes[0]])
+            longest = _SHORT if case.one_long else case.words
+            lengths[1:] = torch.randint(4, longest + 1, (case.batch - 1,), generator=generator)
+        shapes, dtype = [*case.shapes, case.shapes[0]], getattr(torch, case.dtype)
+        *scores, weights = (torch.randn(shape, generator=generator).to(device, dtype) for shape in shapes)
         return cls(case, tuple(scores), lengths.to(device), weights)
 
     @property

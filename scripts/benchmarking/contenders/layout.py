@@ -44,7 +44,7 @@ class Layout:
         """From several 0/1 tensors shaped like the peer's first scores."""
         first = self.problem.scores[0].detach().requires_grad_()
         theirs = self.arrange(first, *self.problem.scores[1:])[0]
-        ours = [torch.autograd.grad(theirs, first, each.detach().float(), retain_graph=True)[0] for each in parts]
+        ours = [torch.autograd.grad(theirs, first, each.detach().to(theirs), retain_graph=True)[0] for each in parts]
         return [self.problem.structures(torch.stack(ours))]
 
     def labelled_tree(self, result: Sequence[Tensor]) -> list[Tensor]:

@@ -13,7 +13,6 @@ from typing import Any
 import equinox
 import jax
 import jaxtyping
-import numpy as np
 import synjax
 import torch
 from torch import Tensor
@@ -47,8 +46,11 @@ def entries(problem: Problem, jobs: Sequence[Job]) -> list[Entry]:
     if case.structure not in arrangements:
         return []
     layout = Layout(problem, arrangements[case.structure])
+    jax.config.update("jax_enable_x64", case.dtype == "float64")
     inputs = jax.device_put(
-        jax.tree.map(lambda x: x.cpu().numpy(), (layout.scores, problem.lengths.int(), layout.weights)),
+        jax.tree.map(
+            lambda x: jax.numpy.from_dlpack(x.cpu(), copy=True), (layout.scores, problem.lengths.int(), layout.weights)
+        ),
         jax.devices(problem.device.type)[0],
     )
     programs = {}
@@ -106,7 +108,7 @@ def _entry(layout: Layout, job: Job, variant: str, compiling: Future[Any], input
             raise
 
     def answer(arrays: Any) -> list[Tensor]:
-        result = jax.tree.map(lambda x: torch.from_numpy(np.array(x)).to(layout.problem.device), arrays)
+        result = jax.tree.map(lambda x: torch.from_dlpack(x).to(layout.problem.device, copy=True), arrays)
         if job not in DECODING_JOBS:
             return [result] if job == "entropy" else layout.with_gradients(result)
         if case.has_arc_labels:
@@ -154,7 +156,7 @@ def _compute(case: Case, job: Job, variant: str, scores: list[Any], lengths: Any
         return value, pull_back(upstream)
 
     if job == "train":
-        return with_gradients(log_partition, jax.numpy.ones(case.batch))
+        return with_gradients(log_partition, jax.numpy.ones(case.batch, scores[0].dtype))
     if job == "marginals-backward":
         return with_gradients(jax.grad(lambda *inputs: log_partition(*inputs).sum()), weights)
     if case.has_arc_labels:
