@@ -3,9 +3,9 @@
 Each job starts with building the distribution. "train" is log Z and its gradients; "sample" draws 10 structures and
 "topk" finds the 10 best; "marginals-backward" is the marginals and the gradients of a weighted sum of them.
 
-Scores are float32 unless the case names another type. Times are medians, but a peer that is slow, or far behind another, gets only one or two calls.
-Peers get their inputs in their own layout, untimed. Answers are compared before timing: a peer that disagrees with
-structnlp is marked, and the exit status is 1 if on some row all peers do.
+Scores are float32 unless the case names another type. Times are medians, but a peer that is slow, or far behind
+another, gets only one or two calls. Peers get their inputs in their own layout, untimed. Answers are compared before
+timing: a peer that disagrees with structnlp is marked, and the exit status is 1 if on some row all peers do.
 """
 
 import argparse

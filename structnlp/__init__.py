@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from structnlp.structures.semi_markov import SemiMarkov as SemiMarkov
     from structnlp.structures.sparse import SparseStructure as SparseStructure
     from structnlp.structures.sparse_pcfg import SparsePCFG as SparsePCFG
+    from structnlp.structures.spinal import SpinalTree as SpinalTree
     from structnlp.structures.structure import Structure as Structure
     from structnlp.structures.word_alignment import WordAlignment as WordAlignment
     from structnlp.tasks.induction.sequence_hmm import HMM as HMM
@@ -49,6 +50,7 @@ _HOMES = {
     "PrunedDependencyTree": "structures.pruned",
     "SparsePCFG": "structures.sparse_pcfg",
     "SparseStructure": "structures.sparse",
+    "SpinalTree": "structures.spinal",
     "show": "display",
     "SemiMarkov": "structures.semi_markov",
     "ValenceTree": "structures.dependency",

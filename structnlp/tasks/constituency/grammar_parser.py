@@ -1,11 +1,9 @@
 """What the parsers with a grammar share: rules and words read off a treebank, and a tree for every sentence."""
 
-import logging
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import count
+from dataclasses import dataclass
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -17,12 +15,10 @@ from structnlp.errors import InputError
 from structnlp.structures.sparse_pcfg import SparsePCFG
 from structnlp.tasks.constituency.conventions import Conventions, survey_conventions
 from structnlp.tasks.constituency.lexicon import Lexicon, TagScores, forms_of
-from structnlp.tasks.constituency.parser import ConstituencyParser
-from structnlp.tasks.constituency.reading import FlatTree, reader
+from structnlp.tasks.constituency.loosening import LooseningParser
+from structnlp.tasks.constituency.reading import reader
 from structnlp.tasks.constituency.rules import Grammar, Rules, derive
 from structnlp.tasks.model import Analysis, Survey
-
-_log = logging.getLogger(__name__)
 
 _CHART_CELLS_PER_WORD = 60  # so that a batch's charts have a bounded size
 _OPENS = "opens"
@@ -42,10 +38,10 @@ class Derivation:
         return len(self.words)
 
 
-class GrammarParser(ConstituencyParser):
+class GrammarParser(LooseningParser):
     """Its weights are the counts of rules and of words, with a column for each substate, and `EMLearner` trains it.
 
-    The vocabularies hold tuples, joined by tabs. ``flat_trees`` counts the sentences that have had no parse.
+    The vocabularies hold tuples, joined by tabs.
     """
 
     is_linear = True
@@ -61,7 +57,6 @@ class GrammarParser(ConstituencyParser):
         self.lexicon = Lexicon(tags.encode(tag for tag, _, _ in words), forms, len(tags))
         self.rule_counts = nn.Parameter(torch.ones(len(self.rules.table), 1), requires_grad=False)
         self.word_counts = nn.Parameter(torch.ones(len(words), 1), requires_grad=False)
-        self.flat_trees, self._flat_numbers = 0, count(1)
         self._estimates: dict[str, Any] = {}
 
     @classmethod
@@ -117,18 +112,6 @@ class GrammarParser(ConstituencyParser):
             self._estimates[name] = make()
         return self._estimates[name]
 
-    @abstractmethod
-    def attempts(self, longest: int) -> Iterator[Attempt]:
-        """The ways to parse, the best first. Each gets the sentences for which the earlier ones found no tree."""
-
-    def analyse(self, sentences: Sequence[Sentence]) -> Analysis:
-        """By the first attempt that parses all of them, so that a sentence alone is analysed as it is answered."""
-        for attempt in self.attempts(max(map(len, sentences))):
-            analysis = self._analyse(sentences, attempt)
-            if (analysis.distribution.argmax[:, 0, 0, 0] >= 0).all():
-                break
-        return analysis
-
     def _analyse(self, sentences: Sequence[Sentence], attempt: Attempt) -> Analysis:
         tag_scores = self.estimate("tags", lambda: TagScores(self.lexicon, self.word_counts))
         lengths = list(map(len, sentences))
@@ -138,25 +121,6 @@ class GrammarParser(ConstituencyParser):
         )
         parses, rules = attempt(terminals, lengths, chains)
         return Analysis(parses, reader(sentences, parses, rules, terminals + tag_scores.prior.log()), rules.labels)
-
-    def decode(self, sentences: Sequence[Sentence], k: int, confidence: bool) -> list[Sentence]:
-        answers, waiting = dict[int, Sentence](), list(range(len(sentences)))
-        for attempt in self.attempts(max(map(len, sentences))):
-            found = self.answer(self._analyse([sentences[at] for at in waiting], attempt), k, confidence)
-            answers.update(zip(waiting, found, strict=True))
-            if not (waiting := [at for at in waiting if isinstance(answers[at].tree, FlatTree)]):
-                break
-        for at in waiting:
-            answers[at] = self._reported(sentences[at], answers[at], k)
-        return list(answers.values())
-
-    def _reported(self, sentence: Sentence, flat: Sentence, k: int) -> Sentence:
-        if any(sentence.words):  # not the stand-in for an empty sentence
-            self.flat_trees = number = next(self._flat_numbers)
-            _log.warning("%s", sentence.error(f"the grammar has no parse, so the tree is flat ({number:,} so far)"))
-        assert flat.tree is not None
-        answer = replace(flat, tree=Tree(len(flat), flat.tree.phrases, flat.tree.confidence), alternatives=None)
-        return answer if k == 1 else replace(answer, alternatives=[replace(answer, probability=0.0)])
 
 
 def by_grammar(grammar: Grammar) -> Attempt:
