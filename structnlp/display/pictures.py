@@ -107,11 +107,11 @@ def show(
     all_words, all_targets = _numbered("words", words, lengths), _numbered("targets", targets, target_lengths)
     all_tags, all_relations = _texts("tags", tags, lengths), _texts("relations", relations, lengths)
 
-    marginals = distribution.part_marginals[name][:limit]
+    marginals = view.merged(distribution.part_marginals[name][:limit])
     names = _label_names(labels, marginals.shape[-1] if view.has_labels else 0)
     chosen = distribution.argmax if structure is None else as_integers("structure", structure, distribution.device)
     check_shape("structure", chosen, [*distribution.batch_shape, *distribution.event_shape])
-    found = notable_parts(marginals, distribution.indicators(chosen, name)[:limit], names, threshold)
+    found = notable_parts(marginals, view.merged(distribution.indicators(chosen, name)[:limit]), names, threshold)
     log_probs = distribution.log_prob(chosen).tolist()
 
     figures = []

@@ -19,6 +19,7 @@ from structnlp.structures.pcfg import PCFG
 from structnlp.structures.pruned import PrunedDependencyTree
 from structnlp.structures.semi_markov import SemiMarkov
 from structnlp.structures.sparse_pcfg import SparsePCFG
+from structnlp.structures.spinal import SpinalTree
 from structnlp.structures.structure import Structure
 from structnlp.structures.word_alignment import WordAlignment
 
@@ -28,6 +29,7 @@ class View(NamedTuple):
     has_labels: bool  # on the last axis of the marginals
     place: Callable[[int, Part], Part] = lambda row, part: part  # from a sentence's indices to those that `draw` takes
     targets: Callable[[], Tensor] | None = None  # the lengths of an alignment's other side
+    merged: Callable[[Tensor], Tensor] = lambda values: values  # adds up the parts that are drawn as one
 
 
 def drawn_part(distribution: Structure) -> str:
@@ -77,6 +79,17 @@ def _candidate_arcs(distribution: PrunedDependencyTree) -> View:
     return View(
         draw_arcs, False, lambda row, part: part._replace(at=(heads[row][part.at[0]][part.at[1]], part.at[0] + 1))
     )
+
+
+@view_of.register
+def _adjunctions(distribution: SpinalTree) -> View:
+    def by_arc(values: Tensor) -> Tensor:
+        size = distribution.words + 1
+        heads, _, modifiers = distribution.candidates[: len(values), :, :3].long().clamp(0, size - 1).unbind(-1)
+        arcs = values.new_zeros(len(values), size * size).scatter_add_(1, heads * size + modifiers, values)
+        return arcs.view(-1, size, size)
+
+    return View(draw_arcs, False, merged=by_arc)
 
 
 @view_of.register

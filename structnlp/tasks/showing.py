@@ -10,10 +10,12 @@ from structnlp.data.formats.common import MISSING
 from structnlp.display.canvas import Canvas
 from structnlp.display.grid import draw_links
 from structnlp.display.page import Figure, counted, document, marginals_legend
-from structnlp.display.parts import Scene, notable_parts
+from structnlp.display.parts import Part, Scene, notable_parts
 from structnlp.display.pictures import THRESHOLD, check_threshold, show
 from structnlp.display.translation import LEGEND, Phrase, draw_translation
+from structnlp.display.tree import draw_tree
 from structnlp.structures.chain import LinearChain
+from structnlp.structures.spinal import SpinalTree
 from structnlp.tasks.constituency.bracketing import PLAIN, Bracketing
 from structnlp.tasks.model import Model
 from structnlp.tasks.tagging.codec import written_as
@@ -75,6 +77,8 @@ def _figures(model: Model, sentences: Iterable[Sentence], threshold: float) -> I
 def _draw(model: Model, sentences: Sequence[Sentence], threshold: float) -> list[Figure]:
     distribution, read, labels = model.analyse(sentences)
     chosen = model.choose(distribution)
+    if isinstance(distribution, SpinalTree):
+        return list(map(_tree, read(chosen, True)))
     tags = relations = phrases = None
     if not isinstance(model, Tagger):
         answers = read(chosen, False)
@@ -94,6 +98,14 @@ def _draw(model: Model, sentences: Sequence[Sentence], threshold: float) -> list
         phrases=phrases,
         threshold=threshold,
     ).figures
+
+
+def _tree(answer: Sentence) -> Figure:
+    """For a parser whose phrases are no parts of its chart, and so have confidences but no rivals."""
+    assert answer.tree is not None and answer.tags is not None
+    phrases = zip(answer.tree.phrases, answer.tree.confidence or (), strict=True)
+    parts = [Part((first, last), label, confidence, True) for (first, last, label), confidence in phrases]
+    return Figure(draw_tree(Scene(parts[::-1], answer.words, answer.tags)), counted(len(answer.words)))
 
 
 def _known(rows: list[list[str] | None]) -> list[list[str]] | None:

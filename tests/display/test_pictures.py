@@ -18,6 +18,7 @@ from structnlp.display.canvas import CHOSEN
 from structnlp.display.pictures import PREVIEWED
 from structnlp.structures.pruned import PrunedDependencyTree
 from structnlp.structures.sparse_pcfg import SparsePCFG
+from structnlp.structures.spinal import SpinalTree
 from structnlp.testing.cases import Subject
 
 NASTY = ["<script>alert(1)</script>", '"><img src=x onerror=y>', "</title></svg>&amp;", "a\x00\ud800{}", "<b>" * 30]
@@ -284,3 +285,17 @@ def test_the_page_on_pictures(tmp_path, monkeypatch):
 def test_wrong_arguments_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         sn.show(sn.LinearChain(torch.zeros(2, 2, 3), torch.zeros(3, 3), [2, 1]), **options)
+
+
+def test_the_adjunctions_of_one_arc_are_drawn_as_one():
+    rows = [
+        [0, 0, 2, 0, 0, 0, 0],
+        [2, 0, 1, 0, 1, 0, 0],
+        [2, 0, 1, 0, 2, 0, 0],
+        [0, 0, 1, 0, 0, 0, 0],
+        [1, 0, 2, 0, 1, 0, 0],
+    ]
+    scores = torch.tensor([[1.0, 0.3, 0.5, 1.0, 0.2]]).log()
+    pictures = sn.show(SpinalTree(torch.tensor([rows]), scores, torch.zeros(1, 2, 1)), ["a", "b"])
+    expected = {"root → b: 0.800": True, "b → a: 0.800": True, "root → a: 0.200": False, "a → b: 0.200": False}
+    assert drawn(pictures) == expected

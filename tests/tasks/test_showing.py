@@ -117,3 +117,22 @@ def test_a_faulty_file_leaves_no_page(command, parser_folder):
     Path("in.txt").write_bytes(b"Dogs bark\n\xff\n")
     assert "in.txt" in command("show", parser_folder, "in.txt", "-o", "out.html").refusal()
     assert [path.name for path in Path().iterdir()] == ["in.txt"]
+
+
+def test_an_aligners_links(command):
+    assert command("train", "translation/align", "output=m").status == 0
+    Path("in").write_text("Der Hund <script> ||| The dog <b>\n ||| x\n")
+    first, _ = map(ElementTree.fromstring, re.findall("<svg.*?</svg>", command("show", "m", "in").out))
+    (answer,) = sn.load("m").predict([(["Der", "Hund", "<script>"], ["The", "dog", "<b>"])], confidence=True)
+    links = zip(answer["links"], answer["confidence"], strict=True)
+    expected = {f"{answer['words'][i]}, {answer['target'][j]}: {sure:.3f}" for (i, j), sure in links}
+    assert {each[0].text for each in first.findall("{*}g") if each[1].get("stroke") == CHOSEN} == expected != set()
+
+
+@pytest.mark.full
+def test_a_spinal_parsers_phrases(shown, command):
+    assert command("train", "constituency/spinal", "model.folds=2", "trainer.max_epochs=1", "output=m").status == 0
+    for found, answer in zip(shown("m"), sn.load("m").predict(SENTENCES, confidence=True), strict=True):
+        words, phrases = answer["words"], answer["phrases"]
+        expected = {f"{phrase(words, own['first'], own['last'])} {own['label']}": own["confidence"] for own in phrases}
+        assert found == pytest.approx(expected, abs=1e-3)

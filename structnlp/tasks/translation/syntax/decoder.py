@@ -1,0 +1,78 @@
+"""Searches for the best derivations of a batch of sentences."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from structnlp.tasks.translation.hypotheses import RANK, SCORE
+from structnlp.tasks.translation.lattice import best_paths
+from structnlp.tasks.translation.moves import Moves
+from structnlp.tasks.translation.options import Options
+from structnlp.tasks.translation.ragged import Ragged
+from structnlp.tasks.translation.stacks import attempts
+from structnlp.tasks.translation.syntax.graph import NODES, Graph, parse_stack
+from structnlp.tasks.translation.syntax.open_spines import PARSES, Memory, Scorer
+from structnlp.tasks.translation.syntax.paths import SYNTAX_WEIGHTS, replay
+from structnlp.tasks.translation.syntax.variants import Variants
+
+_PARSES_PER_NODE = 32  # room for each that a node may keep; it is enlarged if it proves too little
+_MOST_FIRST_ROOM = 1 << 16  # for a stack
+
+
+class Beams(NamedTuple):
+    nodes: int  # in a stack
+    parses: int  # in a node
+    margin: float  # how far a parse may fall behind the best along its arc
+    distortion_limit: int
+
+
+class Found(NamedTuple):
+    """One sentence's derivations."""
+
+    scores: np.ndarray
+    features: np.ndarray  # those named in SYNTAX_WEIGHTS
+    steps: Ragged  # an option, its source start and end, and then the spine, head and move of each of its words
+
+
+class Decoder:
+    """The ``options`` and their ``moves`` are scored with the estimates of their ``variants``."""
+
+    def __init__(self, options: Options, moves: Moves, variants: Variants, lm: np.ndarray, beams: Beams) -> None:
+        self.options, self.moves, self.variants, self.lm, self.beams = options, moves, variants, lm, beams
+        self._longest = int(options.targets.lengths.max())
+
+    def search(self, sentence: int, scorer: Scorer, k: int) -> Found:
+        """Up to k derivations with different words, the best first."""
+        length, (beam, width, margin, limit) = len(scorer.reordering), self.beams
+        room = (length + 1) * min(_PARSES_PER_NODE * beam * width, _MOST_FIRST_ROOM)
+        for lattice, fill in attempts(self.options, sentence, self.moves, self.lm, beam, limit):
+            memory = Memory.empty(room, width)
+            graph = Graph.start(memory, len(lattice.heads))
+            for covered in range(1, length + 1):
+                if not fill(covered, covered + 1):
+                    break
+                nodes = lattice.kept[lattice.stacks[covered] : lattice.stacks[covered + 1]]
+                ranks = lattice.values[nodes, RANK]
+                slacks = ranks - (ranks[-1] if len(nodes) == beam else -np.inf)
+                given = nodes, slacks, margin, lattice.values[:, SCORE], lattice.heads, lattice.arcs, covered == length
+                parse_stack(*given, self.variants, scorer, memory, graph)
+                if memory.counts[PARSES] == room:
+                    room *= 4
+                    break
+            else:
+                break
+        return self._best(memory, graph, length, k)
+
+    def _best(self, memory: Memory, graph: Graph, length: int, k: int) -> Found:
+        count = graph.counts[NODES]
+        scores, (steps, starts) = best_paths(
+            graph.arcs, graph.heads[:count], count - 1, self.options.targets, k, length
+        )
+        features, words = (
+            np.zeros((len(scores), len(SYNTAX_WEIGHTS))),
+            np.zeros((len(steps), self._longest, 3), np.int32),
+        )
+        scratch = np.empty((4, (length + 2) * self._longest + 2), np.int32)
+        tables = memory.parses, memory.spines, self.variants.variants, self.variants.words
+        replay(steps[:, -1].copy(), starts, *tables, features, words, scratch)
+        return Found(scores, features, Ragged(np.hstack([steps[:, :-1], words.reshape(len(steps), -1)]), starts))

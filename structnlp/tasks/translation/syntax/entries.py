@@ -1,0 +1,75 @@
+"""The syntax of each phrase pair: its words' spines, and the adjunctions with both ends inside it.
+
+Every pair is kept, whether it is a constituent or not. Words whose heads are outside it are its roots, and they
+adjoin one by one. An *analysis* is stored as the place in the parsed corpus of one occurrence that has it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from structnlp.tasks.translation.ngrams import UNKNOWN
+from structnlp.tasks.translation.pipeline import Corpus
+from structnlp.tasks.translation.ragged import Ragged, offsets, ranges
+from structnlp.tasks.translation.syntax.adjunctions import MOVE_BITS
+from structnlp.tasks.translation.syntax.grammar import ScoredParses
+from structnlp.tasks.translation.syntax.lookups import mixed
+
+_BORROWED = 1.0  # how many occurrences the analyses of a pair's target phrase, whatever its source, count for
+
+
+class Analyses(NamedTuple):
+    """The last row is for a copied word, which is analysed like the corpus's rarest words."""
+
+    places: Ragged  # a row for each entry, the likeliest first
+    log_probs: np.ndarray  # of each of the items, given its entry
+
+
+def analyse_entries(text: Corpus, corpus: ScoredParses, most: int) -> Analyses:
+    """Each entry keeps its ``most`` likeliest."""
+    targets, ((spans, _), entries) = text.bitext.targets, text.phrases()
+    rare = np.flatnonzero(corpus.words == UNKNOWN)
+    places = np.append(targets.starts[spans[:, 0]] + spans[:, 3], rare)
+    lengths = np.append(spans[:, 4] - spans[:, 3], np.ones_like(rare))
+    entries = np.append(entries, np.full(len(rare), entries.max(initial=-1) + 1)).astype(np.int64)
+    strings, syntax = _hashes(targets.items, corpus, places, lengths)
+    strings[len(spans) :] = 0
+
+    strings = np.unique(strings, return_inverse=True)[1]
+    _, examples, analyses, counts = np.unique(mixed(syntax, strings), True, True, True)
+    shares = counts / np.bincount(strings)[strings[examples]]  # of each analysis, given its target phrase
+    string_of = np.empty(entries[-1] + 1, np.int64)
+    string_of[entries] = strings
+    lent = _likeliest(strings[examples], shares, most).take(string_of)
+
+    borrowed = lent.owners * len(examples) + lent.items
+    pairs, numbers = np.unique(np.append(entries * len(examples) + analyses, borrowed), return_inverse=True)
+    owners, analyses = np.divmod(pairs, len(examples))
+    counts = np.bincount(numbers[: len(entries)], minlength=len(pairs)) + _BORROWED * shares[analyses]
+    probabilities = counts / (np.bincount(entries)[owners] + _BORROWED)
+    kept, starts = _likeliest(owners, probabilities, most)
+    chosen = places[examples[analyses[kept]]].astype(np.int32)
+    return Analyses(Ragged(chosen, starts), np.log(probabilities[kept]).astype(np.float32))
+
+
+def _hashes(
+    words: np.ndarray, corpus: ScoredParses, places: np.ndarray, lengths: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Of each span's words, and of its syntax."""
+    strings, syntax = np.zeros((2, len(places)), np.uint64)
+    for offset in range(lengths.max()):
+        own = np.flatnonzero(lengths > offset)
+        at = places[own] + offset
+        heads = offset + corpus.heads[at]
+        is_inside = (heads != offset) & (heads >= 0) & (heads < lengths[own])
+        adjunctions = is_inside * (heads.astype(np.int64) << MOVE_BITS | corpus.moves[at])
+        strings[own] = mixed(strings[own], words[at])
+        syntax[own] = mixed(syntax[own], adjunctions << 32 | corpus.spines[at])
+    return strings, syntax
+
+
+def _likeliest(groups: np.ndarray, probabilities: np.ndarray, most: int) -> Ragged:
+    """For each group, the indices of its ``most`` likeliest members."""
+    sizes = np.bincount(groups)
+    starts, sizes = offsets(sizes)[:-1], sizes.clip(max=most)
+    return Ragged(np.lexsort((-probabilities, groups))[ranges(starts, starts + sizes)], offsets(sizes))

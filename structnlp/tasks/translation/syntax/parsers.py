@@ -1,0 +1,93 @@
+"""The parser of the target side: the user's, or a spinal parser that is trained on the way."""
+
+import logging
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from structnlp.data import CORPORA, Sentence, locate_corpus, read_sentences
+from structnlp.data.locating import Splits
+from structnlp.errors import InputError
+from structnlp.tasks.constituency.parser import ConstituencyParser
+from structnlp.tasks.constituency.spinal.parser import SpinalParser
+from structnlp.tasks.experiments.catalogue import CONFIGS
+from structnlp.tasks.stages import Stages
+from structnlp.tasks.storage import load_with_blueprint
+from structnlp.tasks.translation.syntax.parses import Parses, parse_corpus
+
+_log = logging.getLogger(__name__)
+
+_EXPERIMENT = "constituency/spinal"
+_SAMPLE, _USUAL = "sample-brackets", "gum"
+
+
+class TargetParser:
+    """Building one checks the model in ``folder``, or else the ``treebank``, and trains nothing."""
+
+    def __init__(self, folder: str | None, treebank: str, targets: Sequence[Sequence[str]]) -> None:
+        self._folder, self._targets = folder, targets
+        words = set(chain.from_iterable(targets))
+        self._is_lower = all(word == word.lower() for word in words)
+        if not folder:
+            self._treebank = _located(treebank, words)
+            self._trees = _trees(self._treebank)
+        elif not getattr(_loaded(folder), "lowercase", False) and self._is_lower:
+            _log.warning("The target text has no capitals, and model.parser was not trained with model.lowercase=true")
+
+    def parse(self, stages: Stages) -> Parses:
+        parser = _loaded(self._folder) if self._folder else self._trained(stages)
+        return stages.run("parses", parse_corpus, parser, self._targets)
+
+    def _trained(self, stages: Stages) -> ConstituencyParser:
+        defaults = (CONFIGS / f"experiment/{_EXPERIMENT}.yaml").read_text("utf-8")
+        trees = [(each.words, each.tags, each.tree and each.tree.phrases) for each in self._trees]
+        key = trees, self._is_lower, defaults, SpinalParser
+        packed = stages.run("parser", train_parser, self._treebank, self._is_lower, key=key)
+        with TemporaryDirectory() as scratch:
+            packed.tofile(f"{scratch}/parser.zip")
+            shutil.unpack_archive(f"{scratch}/parser.zip", f"{scratch}/parser")
+            return _loaded(f"{scratch}/parser")
+
+
+def train_parser(treebank: Splits, lowercase: bool) -> np.ndarray:
+    """The model's folder, zipped. It gets a process of its own, as Hydra cannot start a run inside a sweep's job."""
+    with TemporaryDirectory() as scratch:
+        settings = {"data.train": treebank.train, "data.dev": treebank.dev, "output": f"{scratch}/parser"}
+        overrides = [f"{name}={value}" for name, value in settings.items() if value]
+        overrides += [f"model.lowercase={lowercase}", "trainer.enable_progress_bar=false"]
+        command = [sys.executable, "-m", "structnlp", "train", _EXPERIMENT, *overrides]
+        finished = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, check=False)
+        if finished.returncode:
+            raise InputError(f"training a parser on it ended with status {finished.returncode}", treebank.train)
+        _log.info("The parser: %s", finished.stdout.strip() or "no dev set")
+        return np.fromfile(shutil.make_archive(f"{scratch}/parser", "zip", f"{scratch}/parser"), np.uint8)
+
+
+def _loaded(folder: str) -> ConstituencyParser:
+    parser, blueprint = load_with_blueprint(folder)
+    if not isinstance(parser, ConstituencyParser):
+        raise InputError(f"model.parser is a {blueprint.experiment} model; expected one such as {_EXPERIMENT}", folder)
+    return parser
+
+
+def _located(treebank: str, words: set[str]) -> Splits:
+    if treebank == "auto":
+        known = {word for sentence in _trees(locate_corpus(_SAMPLE)) for word in sentence.words}
+        treebank = _SAMPLE if words <= known else _USUAL
+        _log.info("The target side's parser learns from %s; model.parser or model.treebank names another", treebank)
+    if treebank in CORPORA:
+        return locate_corpus(treebank)
+    if not (path := Path(treebank).expanduser()).exists():
+        names = ", ".join(name for name, corpus in CORPORA.items() if "constituency" in corpus.tasks)
+        raise InputError(f"model.treebank is {treebank!r}; expected a file of trees, or one of {names}")
+    return Splits(path)
+
+
+def _trees(treebank: Splits) -> list[Sentence]:
+    return [sentence for path in treebank[:2] if path for sentence in read_sentences(path, gold="brackets")]
