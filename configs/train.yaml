@@ -12,7 +12,7 @@ data:
   train: null  # a file, or [SOURCE, TARGET] for parallel text; it takes the place of the named corpus's
   dev: null  # chooses the best epoch
   test: null  # scored once, after training
-  dev_fraction: auto  # the share to hold out if there is no dev file: 0.05 for a neural model, 0 for a linear one
+  dev_fraction: auto  # the share to hold out if there is no dev file: 0 for a linear model or one without labels, else 0.05
   folds: 0  # 2 or more cross-validates on the training sentences
   format: auto  # or conllu, conllx, columns, tagged, brackets
   encoding: utf-8

@@ -62,7 +62,7 @@ def check_line_counts(name: str, count: int, other_name: str, other_count: int) 
 def trainable_pairs(pairs: Iterable[Sentence], max_words: int) -> list[Sentence]:
     """The pairs that may be translations of each other. The others are counted in the log."""
     reasons = "with an empty side", "of very unequal lengths", f"of over {max_words:,} words"
-    kept, skipped = [], {reason: list[Sentence]() for reason in reasons}
+    kept, skipped = list[Sentence](), {reason: list[Sentence]() for reason in reasons}
     for pair in pairs:
         shorter, longer = sorted((len(pair.words), len(pair.target or ())))
         faults = not shorter, longer > _MOST_RATIO * shorter + _SLACK_WORDS, longer > max_words

@@ -54,7 +54,7 @@ def read_sentences(
         max_words: the longest sentence to accept.
         usual_column: takes the place of the last one, in CoNLL columns without a ``label``.
         keep_lines: whether every line of plain text is a sentence, an empty one too. Unless ``format`` says otherwise,
-            a file that opens with no space or tab is then plain text.
+            rows of one field, or of unequal widths, are then plain text and not columns.
     """
     if isinstance(path, list | tuple):
         raise InputError("expected one file, found a list; only the translation experiments read parallel text")
@@ -74,9 +74,8 @@ def read_sentences(
         raise InputError("the input is empty", name)
     opening = [first_line, *islice(lines, LINES_EXAMINED)]
     if format is None or format == "auto":
-        is_unspaced = keep_lines and not any(" " in line or "\t" in line for line in opening)
         wanted: Any = {"any": "tags", "given": None}.get(gold or "", gold)
-        format = "text" if is_unspaced else detect_format(name, opening, wanted)
+        format = _detect_lines(name, opening, wanted) if keep_lines else detect_format(name, opening, wanted)
     needs_tags, needs_heads = gold != "given", gold == "trees"
     if gold == "given":
         gold = "tags" if _has_tags(format, opening) else None
@@ -93,10 +92,19 @@ def read_sentences(
     yield from _checked(sentences, request, max_words, needs_tags, needs_heads)
 
 
+def _detect_lines(name: str, opening: list[str], gold: Gold) -> str:
+    """A list of words may have blank lines and slashes, and spaces in a few of its lines."""
+    widths = _widths(opening)
+    format = detect_format(name, opening, gold) if max(widths, default=0) > 1 else "text"
+    return "text" if format == "columns" and len(widths) > 1 else format
+
+
+def _widths(opening: list[str]) -> set[int]:
+    return {len(split_fields(line)) for line in opening if line and not columns.is_note(line)}
+
+
 def _has_tags(format: str, opening: list[str]) -> bool:
-    if format == "columns":
-        return any(len(split_fields(line)) > 1 for line in opening if not columns.is_note(line))
-    return format != "text"
+    return max(_widths(opening), default=0) > 1 if format == "columns" else format != "text"
 
 
 def _parse_label(label: str | int | None) -> str | int | None:

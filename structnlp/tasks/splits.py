@@ -39,6 +39,8 @@ class Dataset(NamedTuple):
 
 def read_dataset(data: Mapping[str, Any], model: type[Model]) -> Dataset:
     """Read every split now, so that a fault in the test file does not wait for the end of training."""
+    if data.get("folds") and not model.is_supervised:
+        raise InputError("data.folds scores parts of the training set, whose annotation this model does not read")
     scoring = Reading("score", data["format"], data["encoding"], data["label"])
     paths = _paths(data, model.sample or _SAMPLES[str(model.gold)])
     splits = [list(model.read(paths[0], scoring._replace(purpose="train")))]

@@ -66,6 +66,8 @@ def test_pairs_are_read_as_they_were_written(tmp_path_factory, corpus, is_number
 def test_a_word_list_keeps_its_empty_lines_and_tags_may_be_optional(tmp_path):
     words, tagged, column = written(tmp_path, words="\na/b\n\nc/d\n", tagged="a/_ b/_\n", column="a\nb\n\nc\nd\n")
     assert [each.words for each in read_sentences(words, gold=None, keep_lines=True)] == [[], ["a/b"], [], ["c/d"]]
+    words.write_text("walk ed\n\ncat\ndog\n")
+    assert list(map(len, read_sentences(words, gold=None, keep_lines=True))) == [2, 0, 1, 1]
     assert [next(read_sentences(path, gold="given")).tags for path in (tagged, column)] == [["_", "_"], None]
 
 

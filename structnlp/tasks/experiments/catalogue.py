@@ -1,6 +1,7 @@
 """The packaged experiments: their names, and their default settings."""
 
 import difflib
+import re
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -16,6 +17,7 @@ CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.
 ROOT_CONFIG = "train"
 
 _HYDRA_VERSION = "1.3"
+_SHARED_FILE = re.compile(r"- /(\w+)@_global_")  # in an experiment's defaults
 _GROUPS = ("encoder", "learner", "templates", "logger", "cluster")
 
 
@@ -63,4 +65,5 @@ def chosen_groups(experiment: str, choices: Iterable[str] = ()) -> dict[str, str
 
 def source_files(experiment: str, choices: Iterable[str]) -> list[Path]:
     chosen = (CONFIGS / group / f"{choice}.yaml" for group, choice in chosen_groups(experiment, choices).items())
-    return [CONFIGS / f"{ROOT_CONFIG}.yaml", *filter(Path.exists, chosen)]
+    shared = _SHARED_FILE.findall((CONFIGS / "experiment" / f"{experiment}.yaml").read_text("utf-8"))
+    return [*(CONFIGS / f"{name}.yaml" for name in (ROOT_CONFIG, *shared)), *filter(Path.exists, chosen)]

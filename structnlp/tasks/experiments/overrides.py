@@ -24,7 +24,7 @@ PATHS = (
     *("model.arpa", "model.phrase_table", "model.reordering_table"),
     *("model.dictionary_corpus", "model.labelled", "model.tag_map"),
 )
-_NAMES = ("data.name", "encoder.name")
+_NAMES = ("data.name", "encoder.name", "model.treebank")
 # What a choice on the command line brings, in the place of a file's values.
 _BRINGS = {
     "data.name": DATA_FILES,
@@ -98,11 +98,16 @@ def _read_file(path: Path) -> tuple[str, dict[str, str]]:
             raise InputError("templates names a packaged set; write your own list under model.templates", path)
         if key in DATA_FILES and isinstance(value, list):
             value = [_beside(path, each) for each in value]
-        elif key in PATHS or (key == "encoder.name" and os.path.isdir(_beside(path, str(value)))):
+        elif key in PATHS or _is_named_path(key, _beside(path, str(value))):
             value = _beside(path, value)
         # Hydra takes no quotes around the choice of a group.
         overrides[_full_key(key)] = value if value in choices.get(key, ()) else _literal(value)
     return experiment, overrides
+
+
+def _is_named_path(key: str, path: str) -> bool:
+    """These keys take a name or a path."""
+    return os.path.isdir(path) if key == "encoder.name" else key == "model.treebank" and os.path.isfile(path)
 
 
 def _beside(file: Path, value: Any) -> Any:
