@@ -21,7 +21,7 @@ import torch
 from nltk.translate import AlignedSent, IBMModel1
 
 import runs
-from structnlp.data import Sentence, locate_parallel, read_pairs
+from structnlp.data import Sentence, locate_parallel
 from structnlp.learners.ascent import fit
 from structnlp.tasks.model import Reading
 from structnlp.tasks.translation.aligner import Aligner
@@ -31,7 +31,7 @@ from structnlp.tasks.translation.pair_table import NULL, UNKNOWN
 Clock = Callable[[], float]
 
 PLAIN_MODEL_1 = {"hmm_iterations": 0, "smoothing": 0.0, "lowercase": False, "symmetrization": "source-to-target"}
-CASES = {
+CASES: dict[str, dict[str, Any]] = {
     "Model 1, one direction": PLAIN_MODEL_1,
     "Model 1, both directions": {"hmm_iterations": 0},
     "HMM, both directions": {"model1_iterations": 0, "hmm_iterations": 12},
@@ -108,9 +108,8 @@ def main() -> None:
     if options.iterations:
         pairs = list(Aligner.read(locate_parallel(options.data).train, Reading("train")))
         theirs, seconds = nltks_model(pairs, options.iterations, clock)
-        print(
-            f"{'NLTK, one direction':<26}{1000 * seconds:7.1f} ms: {seconds / next(iter(ours.values()))[0]:.0f} times ours"
-        )
+        ratio = seconds / ours["Model 1, one direction"][0]
+        print(f"{'NLTK, one direction':<26}{1000 * seconds:7.1f} ms: {ratio:.0f} times ours")
         print(f"The probabilities differ by at most {largest_difference(pairs, theirs, options.iterations):.1e}")
 
 

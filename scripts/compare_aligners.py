@@ -5,10 +5,12 @@ Training draws no random numbers, so each model is trained once. ``FOLDER`` keep
 
 import argparse
 from pathlib import Path
+from typing import cast
 
 import runs
 import structnlp as sn
 from structnlp.data import locate_parallel, read_pairs
+from structnlp.tasks.translation.aligner import Aligner
 from structnlp.tasks.translation.symmetrization import METHODS, ONE_WAY
 
 ALIGNERS = {
@@ -33,7 +35,7 @@ def main() -> None:
         for features in ("false", "true"):
             folder = options.folder / f"{options.data}-{number}-{features}"
             runs.train(folder, "translation/align", f"data={options.data}", f"model.features={features}", *overrides)
-            model, row = sn.load(folder), [name, "yes" if features == "true" else "no"]
+            model, row = cast(Aligner, sn.load(folder)), [name, "yes" if features == "true" else "no"]
             for method in SYMMETRIZATIONS:
                 model.symmetrization = method
                 row.append(f"{model.evaluate(pairs)['aer']:.1f}")

@@ -221,6 +221,7 @@ def test_one_direction_ranks_its_alignments(command):
         ([*TRAIN, "learner=direct", "model.agreement=true"], "has no gradient"),
         ([*TRAIN, "model.symmetrization=grow"], "expected one of grow-diag-final-and"),
         ([*TRAIN, "model.dictionary=words"], "add model.features=true"),
+        ([*TRAIN, "data.folds=2"], "does not read"),
         ([*TRAIN, "data=sample"], "sample is not parallel text"),
         ([*TRAIN, "data.train=[one]"], "[SOURCE,TARGET]"),
         ([*TRAIN, f"data.train=[{SAMPLE.train[0][0]},{SAMPLE.dev[0][1]}]"], "has 240 lines, but"),
@@ -233,6 +234,10 @@ def test_one_direction_ranks_its_alignments(command):
 )
 def test_a_wrong_request_is_refused(folder, command, arguments, cause):
     assert cause in command(*(folder if each == "MODEL" else each for each in arguments)).refusal()
+
+
+def test_the_printed_settings_have_the_comments_of_shared_files(command):
+    assert "cpu  # sparse features" in command("config", "translation/align").out
 
 
 def test_training_goes_on_from_another_model(folder, command):

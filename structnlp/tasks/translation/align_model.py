@@ -120,9 +120,8 @@ class AlignmentModel(TableModel):
         links = [look_up(log_parameters[side], cells.entries) for side, cells in zip(self.sides, batch, strict=True)]
         if self.learning.agreement and self.is_hmm and len(links) == 2:
             links = Agreement.apply(*links)
-        jumps, directions = log_parameters if self.is_hmm else None, self.directions.values()
-        terms = (each.log_likelihood(*own, jumps) for each, *own in zip(directions, links, batch, strict=True))
-        return torch.stack(list(terms)).sum(0)
+        jumps, ways = log_parameters if self.is_hmm else None, zip(self.directions.values(), links, batch, strict=True)
+        return torch.stack([way.log_likelihood(scores, cells, jumps) for way, scores, cells in ways]).sum(0)
 
     def maximize(self, counts: Mapping[str, Tensor]) -> bool:
         for side, direction in self.directions.items():
