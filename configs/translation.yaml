@@ -13,7 +13,6 @@ model:
   arpa: null  # an ARPA file, which takes the place of the language model of the training text
   classes: 200  # word classes for a second language model; 0 leaves it out
   class_order: 6
-  pair_order: 3  # of a third, over target words paired with their source words; 0 leaves it out
   options: 20  # translations tried for each source phrase
   without: []  # features whose weights stay 0, such as [class_model]
   tuning_rounds: 5  # 0 keeps the first weights, or those of init

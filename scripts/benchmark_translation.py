@@ -94,8 +94,8 @@ def main() -> None:
         print(f"The whole model with {threads} thread(s): {wall:.2f} ms a dev sentence, {cpu:.2f} ms of CPU")
 
     weights, sentences = model.named_weights, list(islice(dev, options.sentences))
-    weights["language_model"] += weights["class_model"] + weights["pair_model"]
-    weights |= dict.fromkeys(["class_model", "pair_model", *list(ORDER_WEIGHTS)[1:]], 0.0)
+    weights["language_model"] += weights["class_model"]
+    weights |= dict.fromkeys(["class_model", *list(ORDER_WEIGHTS)[1:]], 0.0)
     model.weights.copy_(model.weights.new_tensor(list(weights.values())))
     model.distortion_limit = WIDEST_LIMIT
     language_model = LanguageModel(model.models.value.words, weights["language_model"])

@@ -1,4 +1,4 @@
-"""The time and peak memory of training translation/phrase on ever more of Multi30k's pairs."""
+"""The time and peak memory of training a translator on ever more of Multi30k's pairs."""
 
 import argparse
 import json
@@ -12,33 +12,36 @@ from tempfile import TemporaryDirectory
 from structnlp.data import locate_parallel, read_pairs
 
 _BYTES_PER_UNIT = 1 if sys.platform == "darwin" else 1024  # of ru_maxrss
+_UNTUNED = "model.tuning_rounds=0"  # tuning takes a time that depends on the dev set, and would hide the growth
 
 
-def measure(count: int, *settings: str) -> str:
+def measure(count: int, experiment: str, *settings: str) -> str:
     """A row of the table. This process stays small, because a child's peak starts from its parent's."""
-    train, dev, _ = locate_parallel("multi30k")
+    train, (dev,), _ = locate_parallel("multi30k")
     with TemporaryDirectory() as folder:
         with open(f"{folder}/pairs", "w", encoding="utf-8") as text:
             for pair in islice(read_pairs(train), count):
                 print(*pair.words, "|||", *pair.target or (), file=text)
         data = f"data.train={folder}/pairs", f"data.dev=[{dev[0]},{dev[1]}]", f"output={folder}/model"
-        command = [sys.executable, "-m", "structnlp", "train", "translation/phrase", *data, *settings]
+        command = [sys.executable, "-m", "structnlp", "train", experiment, *data, *settings]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
             _, status, usage = os.wait4(process.pid, 0)
         if status:
             raise SystemExit("training failed")
         bleu = json.loads(Path(folder, "model/model.json").read_bytes())["scores"]["dev"]["bleu"]
     seconds, megabytes = usage.ru_utime + usage.ru_stime, usage.ru_maxrss * _BYTES_PER_UNIT / 1e6
-    return f"| {count:,} | {'no' if settings else 'yes'} | {seconds:.1f} | {megabytes:,.0f} | {bleu:.2f} |"
+    return f"| {count:,} | {'no' if _UNTUNED in settings else 'yes'} | {seconds:.1f} | {megabytes:,.0f} | {bleu:.2f} |"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("counts", nargs="*", type=int, default=[3_000, 10_000, 20_000, 29_000])
-    counts = parser.parse_args().counts
-    measure(100, "model.tuning_rounds=1", "model.beam=2")  # compiles the kernels
-    # Tuning takes a time that depends on the dev set, and would hide the growth.
-    rows = [*(measure(count, "model.tuning_rounds=0") for count in counts), measure(counts[-1])]
+    parser.add_argument("overrides", nargs="*", metavar="key=value")
+    parser.add_argument("--experiment", default="translation/phrase")
+    parser.add_argument("--pairs", nargs="+", type=int, default=[3_000, 10_000, 20_000, 29_000])
+    options = parser.parse_args()
+    run = options.experiment, *options.overrides
+    measure(100, *run, "model.tuning_rounds=1", "model.beam=2")  # compiles the kernels
+    rows = [*(measure(count, *run, _UNTUNED) for count in options.pairs), measure(options.pairs[-1], *run)]
     print("| Pairs | Tuned | CPU seconds | Peak memory (MB) | Dev BLEU |", *rows, sep="\n")
 
 

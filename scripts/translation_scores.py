@@ -21,7 +21,6 @@ VARIANTS = {
     "default": [],
     "compounds": ["model.segmenter={compounds}"],
     "no-class-model": ["model.classes=0"],
-    "no-pair-model": ["model.pair_order=0"],
     "no-smoothing": ["model.smoothing=false"],
     "no-lexicalised-reordering": [f"model.without=[{','.join(list(ORDER_WEIGHTS)[1:])}]"],
     "monotone": ["model.distortion_limit=0"],
@@ -34,7 +33,7 @@ def main() -> None:
     parser.add_argument("variants", nargs="*", default=list(VARIANTS), help=f"of {', '.join(VARIANTS)}")
     parser.add_argument("--test", action="store_true")
     options = parser.parse_args()
-    train, dev, test = locate_parallel("multi30k")
+    (train,), (dev,), test = locate_parallel("multi30k")
     data = [f"data.{split}=[{files[0]},{files[1]}]" for split, files in (("train", train), ("dev", dev))]
     compounds, rows = options.output / "compounds", []
     for name in options.variants:

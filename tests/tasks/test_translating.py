@@ -14,7 +14,7 @@ from structnlp.data import locate_parallel, read_pairs
 from structnlp.tasks.translation import tuning
 
 SMALL = ["model.beam=10", "model.tuning_rounds=2", "model.tuning_k=20", "model.classes=10"]
-STAGES = {"alignment", "language model", "phrase table", "pair model", "class model", "tuned weights"}
+STAGES = {"alignment", "language model", "phrase table", "class model", "tuned weights"}
 
 
 @pytest.fixture(scope="module")
@@ -87,14 +87,14 @@ def test_exported_files_make_the_same_translator(command, reused, folder, source
     given = [
         f"model.{name}={path}" for name, path in zip(("phrase_table", "reordering_table", "arpa"), files, strict=True)
     ]
-    same = f"init={folder}", "model.tuning_rounds=0", "model.without=[pair_model]"
+    same = f"init={folder}", "model.tuning_rounds=0", "model.without=[class_model]"
     assert reused(*same, "output=own") == STAGES - {"tuned weights"}
     assert reused(*same, *given, "output=given") == {"class model"}
     shutil.rmtree("moses")
     own, read = (sn.load(name).predict(sources) for name in ("own", "given"))
     assert [each["target"] for each in own] == [each["target"] for each in read]
     assert [each["score"] for each in own] == pytest.approx([each["score"] for each in read], abs=1e-4)
-    assert sn.load("own").named_weights == sn.load(folder).named_weights | {"pair_model": 0}
+    assert sn.load("own").named_weights == sn.load(folder).named_weights | {"class_model": 0}
 
 
 def test_a_changed_setting_repeats_only_what_depends_on_it(reused, folder):

@@ -9,7 +9,7 @@ from structnlp.tasks.blueprint import Blueprint
 from structnlp.tasks.experiments.catalogue import default_settings
 from structnlp.tasks.self_trained import Workspace
 from structnlp.tasks.stages import Stages
-from structnlp.tasks.translation.ngrams import END, RESERVED, START, UNKNOWN
+from structnlp.tasks.translation.ngrams import END, START, UNKNOWN
 from structnlp.tasks.translation.phrase_table import SCORES
 
 EXAMPLE = Sentence(
@@ -77,8 +77,7 @@ class PlainScorer:
         for entry, node in enumerate(self.table.sources):
             self.entries[tuple(self.source.decode(phrases[node]))].append(entry)
         self.ngram_scorers = list(map(backed_off, models.ngrams))
-        self.classes = dict(enumerate(models.classes.keys.tolist()))
-        self.pairs = {pair: node + RESERVED for node, pair in enumerate(sequences(models.pairs.keys))}
+        self.classes = dict(enumerate(models.classes.of_words.tolist()))
 
     def derivations(self, words, limit, steps=()):
         """Every list of (start, end, entry or None for a copy) that the distortion limit allows."""
@@ -104,15 +103,12 @@ class PlainScorer:
 
     def analyse(self, words, steps):
         """The translation, its features and its score."""
-        features, output, pairs, spans = Counter(), [], [], [(0, 0), *(step[:2] for step in steps)]
+        features, output, spans = Counter(), [], [(0, 0), *(step[:2] for step in steps)]
         spans.append((len(words), len(words) + 1))
         for (start, end, entry), before, after in zip(steps, spans, spans[2:], strict=False):
             written = [words[start]] if entry is None else self.translation(entry)
             links = [(0, 0)] if entry is None else self.table.links.row(entry).tolist()
             features.update(words=len(written), phrases=1, copies=entry is None, distortion=-abs(start - before[1]))
-            for place, word in enumerate(written):
-                linked = [words[start + source] for source, target in links if target == place]
-                pairs.append(self.pairs.get((self.target.index(word), *self.source.encode(linked)), UNKNOWN))
             output += written
             if entry is not None:
                 features.update(self._entry_features(entry, end - start, len(written), links))
@@ -121,8 +117,8 @@ class PlainScorer:
                     name = f"{ORIENTATIONS[kind]}_to_{'next' if side else 'previous'}"
                     features[name] += float(self.table.reordering[entry, 3 * side + kind])
         numbers = self.target.encode(output)
-        texts = numbers, [self.classes.get(number, UNKNOWN) for number in numbers], pairs
-        for name, score, text in zip(("language", "class", "pair"), self.ngram_scorers, texts, strict=True):
+        texts = numbers, [self.classes.get(number, UNKNOWN) for number in numbers]
+        for name, score, text in zip(("language", "class"), self.ngram_scorers, texts, strict=True):
             features[f"{name}_model"] = score(text)
         weights = self.model.named_weights
         return output, {name: features[name] for name in weights}, sum(weights[n] * v for n, v in features.items())

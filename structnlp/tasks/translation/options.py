@@ -17,7 +17,7 @@ SHARED_WEIGHTS = {
     **dict.fromkeys(SCORES, 0.2),
     **{"words": 1.0, "phrases": 0.2, "copies": -1.0, "seen_once": 0.0, "seen_twice": 0.0},
     **{"unlinked_sources": 0.0, "unlinked_targets": 0.0},
-    **dict(zip(NGRAM_FEATURES, (0.4, 0.2, 0.2), strict=True)),
+    **dict(zip(NGRAM_FEATURES, (0.4, 0.2), strict=True)),
 }
 SHARED_FEATURES = tuple(SHARED_WEIGHTS)
 PHRASE_FEATURES = SHARED_FEATURES[: -len(NGRAM_FEATURES)]
@@ -71,7 +71,7 @@ def match(
         Ragged.join([found.targets, Ragged(copied, each)]),
         Ragged.join([found.links, Ragged(np.zeros((len(copied), 2), np.uint8), each)]),
     )
-    features, tokens = _features(found, pairs), Ragged(models.tokens(pairs), pairs.targets.starts)
+    features, tokens = _features(found, pairs), Ragged(models.tokens(pairs.targets.items), pairs.targets.starts)
     scores = (features * weights[: len(PHRASE_FEATURES)]).sum(axis=1)  # a matrix product would round by batch size
     estimates = scores + (ngram_scores(lm, tokens, whole=False) * weights[NGRAM_WEIGHTS]).sum(axis=1)
 

@@ -11,7 +11,7 @@ from structnlp.tasks.stages import Stages
 from structnlp.tasks.translation.arpa import read_arpa
 from structnlp.tasks.translation.extraction import Bitext, Occurrences, extract
 from structnlp.tasks.translation.kneser_ney import estimate
-from structnlp.tasks.translation.language_models import LanguageModels, class_model, pair_model
+from structnlp.tasks.translation.language_models import LanguageModels, class_model
 from structnlp.tasks.translation.moses import read_phrase_table, read_reordering_table
 from structnlp.tasks.translation.phrase_table import PhraseTable
 from structnlp.tasks.translation.ragged import Ragged
@@ -43,7 +43,7 @@ class Parts(NamedTuple):
 
 
 def build_parts(sentences: Sequence[Sentence], recipe: Recipe, escaped: bool, stages: Stages) -> Parts:
-    """With a phrase table of the user's, nothing is aligned, and so there is no model of word pairs."""
+    """With a phrase table of the user's, nothing is aligned."""
     sides = [each.words for each in sentences], [each.target or [] for each in sentences]
     vocabularies = list(map(vocabulary_of, sides))
     sources, targets = (Ragged.of(list(map(own.encode, side))) for own, side in zip(vocabularies, sides, strict=True))
@@ -55,11 +55,10 @@ def build_parts(sentences: Sequence[Sentence], recipe: Recipe, escaped: bool, st
         words = stages.run("language-model", estimate, targets, recipe.order)
     if recipe.phrase_table:
         bitext = Bitext(sources, targets, Ragged.of([[]] * len(sentences), 2))
-        table, pairs = read_phrase_table(recipe.phrase_table, source_words, target_words), pair_model(bitext, 0)
+        table = read_phrase_table(recipe.phrase_table, source_words, target_words)
     else:
         bitext = Bitext(sources, targets, _links(sentences, recipe, stages))
         table = stages.run("phrase-table", build_table, bitext, recipe.longest_phrase, recipe.smoothing)
-        pairs = stages.run("pair-model", pair_model, bitext, recipe.pair_order)
     if recipe.reordering_table:
         table = read_reordering_table(recipe.reordering_table, table, source_words, target_words)
     classes = stages.run("class-model", class_model, targets, recipe.classes, recipe.class_order)
@@ -67,7 +66,7 @@ def build_parts(sentences: Sequence[Sentence], recipe: Recipe, escaped: bool, st
         {"source": source_words.vocabulary, "target": target_words.vocabulary},
         Corpus(sentences, bitext, recipe.longest_phrase),
         table,
-        LanguageModels(words, classes, pairs),
+        LanguageModels(words, classes),
     )
 
 

@@ -14,7 +14,6 @@ _RANGES = {
     "order": (1, _HIGHEST_ORDER),
     "classes": (0, 5_000),
     "class_order": (1, _HIGHEST_ORDER),
-    "pair_order": (0, _HIGHEST_ORDER),
     "options": (1, 10**9),
     "tuning_k": (2, MOST_ANSWERS),
 }
@@ -34,7 +33,6 @@ class Recipe:
     arpa: str | None
     classes: int
     class_order: int
-    pair_order: int
     options: int
     without: Sequence[str]
     tuning_rounds: int
