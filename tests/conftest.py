@@ -38,6 +38,13 @@ def device(backend):
 
 
 @pytest.fixture
+def interpreted(monkeypatch, request):
+    """Charts run on the torch back end, so that nothing is compiled, unless --full is given."""
+    if not request.config.getoption("--full"):
+        monkeypatch.setenv("STRUCTNLP_BACKEND", "torch")
+
+
+@pytest.fixture
 def guarded_buffers(monkeypatch):
     """Kernels check no bounds, so fill their buffers with NaN and fail if one writes to the bytes around them."""
     from structnlp.chart.backends.kernel import Kernel
@@ -47,10 +54,10 @@ def guarded_buffers(monkeypatch):
     def guarded_run(kernel, *arguments):
         buffers = []
 
-        def empty(shape, *, dtype, device):
-            size = (shape if isinstance(shape, int) else math.prod(shape)) * dtype.itemsize
-            buffers.append(torch.full((size + 2 * GUARD_BYTES,), GUARD_VALUE, dtype=torch.int8, device=device))
-            return buffers[-1][GUARD_BYTES:-GUARD_BYTES].fill_(-1).view(dtype).view(shape).detach()
+        def empty(size, *, dtype, device):
+            count = (size if isinstance(size, int) else math.prod(size)) * dtype.itemsize
+            buffers.append(torch.full((count + 2 * GUARD_BYTES,), GUARD_VALUE, dtype=torch.int8, device=device))
+            return buffers[-1][GUARD_BYTES:-GUARD_BYTES].fill_(-1).view(dtype).view(size).detach()
 
         with mock.patch.object(torch, "empty", empty):
             outputs = run(kernel, *arguments)

@@ -19,6 +19,8 @@ _STREAM_LEAD = lanes._PREFETCH_BYTES // 8
 _PACKAGE = Path(__file__).resolve().parents[1]
 
 inlined: Any = numba.njit(inline="always")  # for the inner loops of compiled functions
+# For functions that allocate nothing. Counting references to many arrays would take most of their time.
+helper: Any = numba.extending.register_jitable(_nrt=False, error_model="numpy")
 
 
 def compiled(function: Callable[..., Any]) -> Any:
