@@ -14,6 +14,7 @@ from sacrebleu.significance import PairedTest
 import runs
 import structnlp as sn
 from structnlp.data import Sentence, locate_corpus, locate_parallel, read_pairs
+from structnlp.tasks.translation.syntax.parsers import SETTINGS
 
 # The treebank, and other settings.
 VARIANTS = {
@@ -49,7 +50,12 @@ def trained(output: Path, name: str) -> tuple[Path, float]:
     if treebank:
         trees, parser = locate_corpus(treebank), output / f"parser-{treebank}"
         runs.train(
-            parser, "constituency/spinal", f"data.train={trees.train}", f"data.dev={trees.dev}", "model.lowercase=true"
+            parser,
+            "constituency/spinal",
+            f"data.train={trees.train}",
+            f"data.dev={trees.dev}",
+            "model.lowercase=true",
+            *SETTINGS,
         )
         settings = [*settings, f"model.parser={parser}"]
     folder = output / str(list(VARIANTS).index(name))  # numbered as in a sweep, so that they share stages

@@ -9,10 +9,8 @@ The sentence ends in a word with the spine TOP, whose left modifiers are the roo
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
-# For functions that allocate nothing. Counting references to their arrays would take most of a search's time.
-helper: Any = register_jitable(_nrt=False, error_model="numpy")
+from structnlp.nn.jit import helper
 
 LEFT, RIGHT = 0, 1
 STOP = 0

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from structnlp.nn.jit import compiled
+from structnlp.nn.jit import compiled, helper
 from structnlp.tasks.translation.lattice import ARC, NONE, add_arc
 from structnlp.tasks.translation.ngrams import END
-from structnlp.tasks.translation.syntax.adjunctions import TOP, UNMODIFIED, helper
+from structnlp.tasks.translation.syntax.adjunctions import TOP, UNMODIFIED
 from structnlp.tasks.translation.syntax.open_spines import (
     BEGIN,
     CURRENT,

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from structnlp.nn.jit import compiled
+from structnlp.nn.jit import compiled, helper
 from structnlp.tasks.constituency.backoff import MULTIPLIER, BackOff
 from structnlp.tasks.translation.ngrams import UNKNOWN
-from structnlp.tasks.translation.syntax.adjunctions import FACTORS, STOP, Event, Spines, event, helper
+from structnlp.tasks.translation.syntax.adjunctions import FACTORS, STOP, Event, Spines, event
 
 _MOVE, _SPINE, _WORD = range(len(FACTORS))
 _LEVELS, _FIELDS = 4, 3  # a factor's contexts, and the most fields that one adds

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from structnlp.tasks.translation.syntax.adjunctions import LEFT, RIGHT, TOP, event, helper, moves, state_after
+from structnlp.nn.jit import helper
+from structnlp.tasks.translation.syntax.adjunctions import LEFT, RIGHT, TOP, event, moves, state_after
 from structnlp.tasks.translation.syntax.lookups import Lookup, log_probability, log_stop, mixed
 
 EMPTY = 0  # the stack with no words

@@ -24,6 +24,7 @@ from structnlp.tasks.translation.syntax.parses import Parses, parse_corpus
 _log = logging.getLogger(__name__)
 
 _EXPERIMENT = "constituency/spinal"
+SETTINGS = ("model.folds=2", "trainer.max_epochs=3")  # or the parser would take most of the time
 _SAMPLE, _USUAL = "sample-brackets", "gum"
 
 
@@ -47,7 +48,7 @@ class TargetParser:
     def _trained(self, stages: Stages) -> ConstituencyParser:
         defaults = (CONFIGS / f"experiment/{_EXPERIMENT}.yaml").read_text("utf-8")
         trees = [(each.words, each.tags, each.tree and each.tree.phrases) for each in self._trees]
-        key = trees, self._is_lower, defaults, SpinalParser
+        key = trees, self._is_lower, defaults, SETTINGS, SpinalParser
         packed = stages.run("parser", train_parser, self._treebank, self._is_lower, key=key)
         with TemporaryDirectory() as scratch:
             packed.tofile(f"{scratch}/parser.zip")
@@ -60,7 +61,7 @@ def train_parser(treebank: Splits, lowercase: bool) -> np.ndarray:
     with TemporaryDirectory() as scratch:
         settings = {"data.train": treebank.train, "data.dev": treebank.dev, "output": f"{scratch}/parser"}
         overrides = [f"{name}={value}" for name, value in settings.items() if value]
-        overrides += [f"model.lowercase={lowercase}", "trainer.enable_progress_bar=false"]
+        overrides += [*SETTINGS, f"model.lowercase={lowercase}", "trainer.enable_progress_bar=false"]
         command = [sys.executable, "-m", "structnlp", "train", _EXPERIMENT, *overrides]
         finished = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, check=False)
         if finished.returncode:

@@ -134,10 +134,8 @@ class SyntaxTranslator(Translator):
     def _scorers(self) -> tuple[Lookup, np.ndarray, Reordering, np.ndarray]:
         """The last is ``[top label, relation]``: 0 where a left modifier may have the relation, and otherwise -inf."""
         grammar, labels = self.grammar.value, self.vocabularies["labels"].items
-        relations, on_the_left = (
-            relation_table(grammar.relations, len(labels)),
-            np.full((len(labels), RELATIONS), -np.inf),
-        )
+        relations = relation_table(grammar.relations, len(labels))
+        on_the_left = np.full((len(labels), RELATIONS), -np.inf)
         on_the_left[np.arange(len(labels)), relations[LEFT]] = 0
         return Lookup.of(grammar.model), relations, Reordering.of(self.reordering.value, labels), on_the_left
 
