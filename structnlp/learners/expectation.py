@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 
 from structnlp.chart.backends.lanes import pointer
-from structnlp.nn.jit import compiled, prefetch_entry
+from structnlp.nn.jit import compiled, in_pieces, prefetch_entry
 
-_ROWS_AHEAD = 8  # a rare word's counts are in no cache
+_ROWS_AHEAD, _ENTRIES_AHEAD = 8, 128  # a rare word's counts are in no cache
+_PIECE = 1 << 16
 
 
 class Expectation:
@@ -52,7 +53,12 @@ class _LookUp(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, table: Tensor, indices: Tensor) -> Tensor:
         ctx.rows, ctx.shape = indices.flatten(), table.shape
-        return table.index_select(0, ctx.rows).view(*indices.shape, *table.shape[1:])
+        if table.dim() > 1 or not table.is_cpu:
+            return table.index_select(0, ctx.rows).view(*indices.shape, *table.shape[1:])
+        found = table.new_empty(len(ctx.rows))
+        arrays = table.detach().numpy(), ctx.rows.numpy(), found.numpy()
+        in_pieces(lambda own: _gather(arrays[0], arrays[1][own], arrays[2][own]), len(found), _PIECE)
+        return found.view(indices.shape)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
@@ -61,9 +67,21 @@ class _LookUp(torch.autograd.Function):
 
 
 @compiled
-def _add_entries(totals: np.ndarray, entries: np.ndarray, values: np.ndarray) -> None:
+def _gather(table: np.ndarray, entries: np.ndarray, found: np.ndarray) -> None:
+    memory = pointer(table.ctypes.data, np.float64)
     for at in range(len(entries)):
-        totals[entries[at]] += values[at]
+        prefetch_entry(memory, entries[min(at + _ENTRIES_AHEAD, len(entries) - 1)] * table.itemsize >> 3)
+        if np.uint64(entries[at]) >= np.uint64(len(table)):
+            raise IndexError("an index is out of the table's range")
+        found[at] = table[np.uint64(entries[at])]
+
+
+@compiled
+def _add_entries(totals: np.ndarray, entries: np.ndarray, values: np.ndarray) -> None:
+    memory = pointer(totals.ctypes.data, np.float64)
+    for at in range(len(entries)):
+        prefetch_entry(memory, entries[min(at + _ENTRIES_AHEAD, len(entries) - 1)])
+        totals[np.uint64(entries[at])] += values[at]
 
 
 @compiled

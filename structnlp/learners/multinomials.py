@@ -69,9 +69,13 @@ class Multinomials(nn.Module):
         logits = self._logits()
         return logits - self._log_totals(logits)
 
-    def score_others(self, features: sparse.sparray) -> Tensor:
+    def log_normalizers(self) -> Tensor:
+        return self._log_totals(self._logits())
+
+    def score_others(self, features: sparse.sparray, log_normalizers: Tensor | None = None) -> Tensor:
         """What further outcomes with these features would get, under the present normalisers. They must be axis 0."""
-        return _product(features, self.weights.data) - self._log_totals(self._logits())
+        subtracted = self.log_normalizers() if log_normalizers is None else log_normalizers
+        return _product(features, self.weights.data) - subtracted
 
     def randomize(self, noise: float) -> None:
         """Draw weights with this standard deviation. At 0, every distribution is uniform."""

@@ -19,13 +19,15 @@ class FeatureHMMInducer(HMMInducer):
     ) -> None:
         self._templates, self._l2, self._columns = _parse(features), l2, dict[Hashable, int]()
         super().__init__(vocabularies, **settings)
+        self.layout["features"] = list(features)
 
     def log_linear(self) -> dict[str, Any]:
         return {"features": indicator_features(self._features(self.words), self._columns), "l2": self._l2}
 
     def guess(self, words: Sequence[str]) -> Tensor:
         features = indicator_features(self._features(words), self._columns, grow=False)
-        return self.tables["emissions"].score_others(features)
+        table = self.tables["emissions"]
+        return table.score_others(features, self.estimate("normalizers", table.log_normalizers))
 
     def _features(self, words: Iterable[str]) -> Iterator[list[Hashable]]:
         numbered = list(enumerate(self._templates))

@@ -1,9 +1,11 @@
 """Word classes from unlabelled text by Baum-Welch, perhaps with a dictionary or a labelled start (Merialdo 1994)."""
 
 import logging
+import math
 from collections.abc import Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
+from textwrap import shorten
 from typing import Any, Self
 
 import torch
@@ -24,7 +26,7 @@ from structnlp.tasks.tagging.tagger import Tagger
 
 _log = logging.getLogger(__name__)
 
-_LEAST_MOVE = -50.0  # in prediction, so that a sentence has an answer even if unsmoothed training has ruled it out
+_LEAST_LOG = -50.0  # in prediction, so that a sentence has an answer even if unsmoothed training has ruled it out
 _FILE_SETTINGS = ("labelled", "labelled_sentences", "label", "encoding")
 
 
@@ -49,6 +51,7 @@ class HMMInducer(MarkovTables, TableModel, Tagger):
         self.words, self.dictionary = vocabularies["words"], TagDictionary(vocabularies["dictionary"], self.tags)
         self.noise, self.has_names, self.schedule, self._files = noise, has_names, Schedule(**schedule), files
         self.monitor, self.truecase = "many_to_one", truecase
+        self.layout: dict[str, Any] = {"states": self.tags.items, "stop": stop}  # what gives the weights their meaning
         self._labelled_counts: dict[str, Tensor] = {}
         allowed = self.dictionary.allowed(self.words.items) if self.dictionary else None
         shape = len(self.words), len(self.tags)
@@ -71,6 +74,8 @@ class HMMInducer(MarkovTables, TableModel, Tagger):
         names = sorted(tags_of(entries).union(*(each.tags or [] for each in labelled)))
         if not names and states < 1:
             raise ValueError(f"model.states is {states}; expected at least 1")
+        if names:
+            _log.info("The states are the %d tags %s", len(names), shorten(" ".join(names), 200))
         texts = [each.words for each in chain(sentences, labelled)]
         if settings["truecase"]:
             texts = truecased_corpus(texts, kept={entry.rpartition("\t")[0] for entry in entries})
@@ -82,6 +87,8 @@ class HMMInducer(MarkovTables, TableModel, Tagger):
         return vocabularies, settings | {"files": files, "has_names": bool(names)}
 
     def initialize(self, sentences: Sequence[Sentence], start: Self | None) -> None:
+        for name in (name for name, own in self.layout.items() if start and start.layout[name] != own):
+            raise InputError(f"init differs from this run in model.{name}; expected the same settings for both")
         labelled = []
         for sentence in _labelled(self._files):
             if conflict := self.dictionary.conflict(sentence, "the start leaves it out", with_tags=True):
@@ -92,6 +99,10 @@ class HMMInducer(MarkovTables, TableModel, Tagger):
         super().initialize(sentences, start)
         if self.has_names and not start:  # the states already differ, and noise would only mislead
             self._start_from(noise=0)
+        if start and (emissions := self.tables["emissions"]).features is None:
+            known = len(start.words)
+            emissions.weights.data[:known] = start.log_parameters()["emissions"].clamp(min=_LEAST_LOG)
+            emissions.weights.data[known:] = start.guess(self.words.items[known:]) - math.log(known)
 
     def start(self) -> None:
         self._start_from(self.noise)
@@ -136,7 +147,7 @@ class HMMInducer(MarkovTables, TableModel, Tagger):
             emissions[is_ruled_out] = 0
             for conflict in filter(None, (self.dictionary.conflict(each, "any tag is tried") for each in sentences)):
                 _log.warning("%s", conflict)
-        moves = {name: tables[name].clamp(min=_LEAST_MOVE) for name in ("start", "transitions")}
+        moves = {name: tables[name].clamp(min=_LEAST_LOG) for name in ("start", "transitions")}
         return markov_chain(emissions[words], lengths, moves)
 
     def _emissions(self, words: Sequence[str], table: Tensor) -> Tensor:
@@ -152,7 +163,7 @@ class HMMInducer(MarkovTables, TableModel, Tagger):
 
     def _average_type(self) -> Tensor:
         shares = self.log_parameters()["emissions"].softmax(1).nan_to_num(nan=0.0)  # NaN where no state emits a word
-        return shares.mean(0).log().clamp(min=_LEAST_MOVE)
+        return shares.mean(0).log().clamp(min=_LEAST_LOG)
 
     def compare(self, gold: Sentence, predicted: Sentence) -> Any:
         return ClusterCounts.compare(gold.tags or [], predicted.tags or [])

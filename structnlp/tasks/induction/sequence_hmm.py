@@ -129,7 +129,7 @@ class HMM:
         return sum((float(self._posterior(batch).log_partition.double().sum()) for _, batch in batches), 0.0)
 
     def decode(self, sequences: Sequences, lengths: Sequence[int] | None = None) -> tuple[float, list[list[int]]]:
-        """Each sequence's most probable states, after their summed log P(symbols, states). An impossible one has -1s."""
+        """The summed log P(symbols, states) of the best paths, and those paths. An impossible sequence's is all -1."""
         rows = _as_rows(sequences, lengths)
         total, paths = 0.0, [list[int]() for _ in rows]
         for indices, batch in self._batches(rows):
@@ -141,7 +141,7 @@ class HMM:
         return total, paths
 
     def posterior(self, sequences: Sequences, lengths: Sequence[int] | None = None) -> LinearChain:
-        """The distribution over the states of all the sequences, as one batch: for marginals, the k best and samples."""
+        """The distribution over the sequences' states, as one batch: for marginals, the k best and samples."""
         return self._posterior(self._padded(_as_rows(sequences, lengths)))
 
     def sample(self, length: int, seed: int | None = None) -> tuple[list[Hashable], list[int]]:
@@ -196,6 +196,8 @@ class HMM:
 
 
 def _as_rows(sequences: Sequences, lengths: Sequence[int] | None) -> list[Sequence[Hashable]]:
+    if isinstance(sequences, np.ndarray) and sequences.dtype.kind == "f" and (sequences != sequences.round()).any():
+        raise ValueError("sequences holds fractions; expected symbols, as the emissions are categorical")
     if lengths is not None or (isinstance(sequences, np.ndarray) and sequences.shape[1:] == (1,)):
         column = np.asarray(sequences)
         ends = np.cumsum([len(column)] if lengths is None else lengths, dtype=np.int64)

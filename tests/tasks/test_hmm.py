@@ -1,0 +1,226 @@
+"""The three HMM experiments, from the command line."""
+
+import json
+import math
+import os
+import subprocess
+import sys
+from collections import Counter
+from contextlib import chdir
+from itertools import product
+from pathlib import Path
+
+import observers
+import pytest
+import torch
+from observers import observed_by
+from tiny_runs import free_port, manifest, metrics
+
+import structnlp as sn
+from structnlp.cli import main
+from structnlp.data import Sentence, locate_corpus, read_sentences
+from structnlp.structures.trigram_chain import TrigramChain
+
+TAGGED = "the/d dog/n barks/v\nthe/d barks/n stop/v\ndogs/n bark/v\nthe/d dog/n\nstop/v the/d barking/v dog/n\n"
+TEXT = "the dog barks\n\nthe cat sleeps there\nzzz barks\n"
+DICTIONARY = "the D\na\tD\n\ndog N\ncat N\nbarks N V\nsleeps V\nsleeps N\nzzz\nrarely UNUSED\n"
+
+
+@pytest.fixture
+def run(command):
+    for name, contents in {"tagged": TAGGED, "text": TEXT, "dictionary": DICTIONARY}.items():
+        Path(name).write_text(contents)
+    return lambda *arguments: command(
+        "train", *arguments, *["output=model"] * all("output" not in each for each in arguments)
+    )
+
+
+class Trigrams(sn.testing.Enumerator):
+    words, per_word = 4, {"candidates": (2,)}
+
+    def shapes(self, words):
+        return {"emissions": (words, 3), "triples": (words, 2, 2, 2)}
+
+    def details(self, length, random):
+        return {"candidates": [random.sample([-1, 0, 1, 2], 2) for _ in range(length)]}
+
+    def structures(self, length, candidates):
+        for slots in product(range(2), repeat=length):
+            tags, edged = [own[slot] for own, slot in zip(candidates, slots, strict=True)], (0, 0, *slots)
+            if -1 not in tags:
+                triples = [("triples", at, *edged[at : at + 3]) for at in range(length)]
+                yield tags, [*(("emissions", *each) for each in enumerate(tags)), *triples]
+
+    def dead_ends(self, length, candidates):
+        return [("triples", *at) for at in product(range(length), *[range(2)] * 3)]
+
+
+@pytest.mark.parametrize(
+    ("backend", "checks"),
+    [("torch", ["log_partition", "argmax", "score"]), pytest.param("numba", sn.testing.CHECKS, marks=pytest.mark.full)],
+)
+def test_the_trigram_chain_equals_enumeration(backend, checks):
+    sn.testing.check_structure(TrigramChain, Trigrams(), backends=[backend], dtypes=[torch.float32], checks=checks)
+
+
+def witten_bell(tag, history, events, smoothing):
+    following = Counter(event[-1] for event in events if event[2 - len(history) : 2] == history)
+    if not history:
+        return (following[tag] + 1) / (len(events) + len(following))
+    shorter, spare = witten_bell(tag, history[1:], events, smoothing), smoothing * len(following)
+    return (following[tag] + spare * shorter) / (following.total() + spare) if following else shorter
+
+
+def trigrams(tags):
+    edged = ["^", "^", *tags, "^"]
+    return list(zip(edged, edged[1:], edged[2:], strict=False))
+
+
+@pytest.mark.parametrize("order", [2, 3])
+def test_the_tagger_ranks_taggings_by_interpolated_counts(run, interpreted, order):
+    assert run("tagging/hmm", "data.train=tagged", f"model.order={order}", "model.smoothing=0.5").status == 0
+    model, words = sn.load("model"), ["the", "barks", "yawning", "dog"]
+    events = [event for each in read_sentences("tagged") for event in trigrams(each.tags)]
+    chain = model.distribution([Sentence(words)])
+    weights = {}
+    for tags in product(*([tag for tag in own if tag >= 0] for own in chain.lists["candidates"][0, :, :, 0].tolist())):
+        names = model.tags.decode(tags)
+        moves = math.prod(witten_bell(event[2], event[3 - order : 2], events, 0.5) for event in trigrams(names))
+        weights[*names] = moves * chain.scores["emissions"][0, range(4), tags].sum().exp().item()
+    answer, _ = model.predict([words, ["stop"]], k=5, confidence=True)
+    best, total = sorted(weights, key=weights.get, reverse=True)[:5], sum(weights.values())
+    assert [tuple(each["tags"]) for each in answer["alternatives"]] == best and tuple(answer["tags"]) == best[0]
+    assert [each["probability"] for each in answer["alternatives"]] == pytest.approx(
+        [weights[tags] / total for tags in best], rel=1e-4
+    )
+    agreeing = sum(weight for tags, weight in weights.items() if tags[1] == best[0][1])
+    assert answer["confidence"][1] == pytest.approx(agreeing / total, rel=1e-4)
+
+
+def test_an_unknown_word_is_tagged_by_its_suffix(run):
+    Path("tagged").write_text("".join(f"{stem}ing/v\n{stem}ness/n\n" for stem in ["ab", "cd", "ef", "gh"]))
+    assert run("tagging/hmm", "data.train=tagged").status == 0
+    answers = sn.load("model").predict([["xyzing"], [], ["xyzness"]])
+    assert [each["tags"] for each in answers] == [["v"], [], ["n"]]
+
+
+def test_span_tags_stay_valid(run):
+    assert run("tagging/hmm", "data=sample-chunks", "model.candidates=2").status == 0
+    words = [each.words[::-1] for each in read_sentences(locate_corpus("sample-chunks").test)]
+    for answer in sn.load("model").predict(words):
+        for before, tag in zip(["O", *answer["tags"]], answer["tags"], strict=False):
+            assert not tag.startswith("I-") or before[2:] == tag[2:]
+    assert manifest("model")["scores"]["test"]["f1"] > 90
+
+
+def test_a_tag_map_serves_training_and_scoring(run, command):
+    Path("map").write_text("D\tOTHER\nN\tNOUN\nv OTHER\n")
+    assert run("tagging/hmm", "data.train=tagged", "model.tag_map=map").status == 0
+    Path("map").unlink()
+    Path("gold").write_text("the/d dog/NOUN\n")
+    assert json.loads(command("evaluate", "model", "gold", "--json").out) == {"accuracy": 100}
+    Path("gold").write_text("the/d dog/n\nthe/x dog/n\n")
+    assert "gold, line 2: the tag map lacks 'x'" in command("evaluate", "model", "gold").refusal()
+
+
+@pytest.mark.skipif(not Path(os.environ.get("STRUCTNLP_DATA", ""), "brown").is_dir(), reason="needs Brown")
+@pytest.mark.full
+def test_the_tagger_reaches_96_on_brown(run):
+    tag_map = Path(os.environ["STRUCTNLP_DATA"], "brown/en-brown.map.gz")
+    assert run("tagging/hmm", "data=brown", "data.dev_fraction=0.1", f"model.tag_map={tag_map}").status == 0
+    assert manifest("model")["scores"]["dev"]["accuracy"] > 96
+
+
+@pytest.mark.parametrize("learner", ["em", "direct"])
+@pytest.mark.parametrize("experiment", ["induction/hmm", "induction/feature-hmm"])
+def test_awkward_input_gives_no_nan_and_an_impossible_sentence_is_reported(run, command, experiment, learner):
+    settings = ["model.dictionary=dictionary", "model.smoothing=0", "model.iterations=5", f"learner={learner}"]
+    result = run(experiment, "data.train=text", *settings)
+    assert result.status == 0 and result.err.count("text, line 4: the dictionary gives 'zzz' no tag") == 1
+    assert all(math.isfinite(float(value)) for row in metrics("model") for value in row.values())
+    model = sn.load("model")
+    assert not any(each.isnan().any() for each in model.state_dict().values())
+    answers = model.predict([["the", "unseen", "barks"], [], ["rarely", "the", "zzz"]], confidence=True)
+    assert answers[0]["tags"][0] == "D" and answers[1]["tags"] == [] and answers[2]["tags"][:2] == ["UNUSED", "D"]
+    assert all(0 < share <= 1 for each in answers for share in each["confidence"])
+    predicted = command("predict", "model", "text")
+    assert predicted.status == 0 and "text, line 4: the dictionary gives 'zzz' no tag" in predicted.err
+
+
+def test_labelled_sentences_name_the_states_and_one_against_the_dictionary_is_reported(run):
+    Path("dictionary").write_text("stop n\n")
+    settings = ["model.labelled=tagged", "model.labelled_sentences=4", "model.dictionary=dictionary"]
+    result = run("induction/hmm", "data.train=text", "data.test=tagged", *settings, "model.iterations=2")
+    assert result.err.count("the dictionary does not let 'stop' be v") == 1 and "tagged, line 2" in result.err
+    assert sn.load("model").predict([["the", "cat", "barks"]])[0]["tags"] == ["d", "n", "v"]
+    assert list(manifest("model")["scores"]["test"]) == ["many_to_one", "one_to_one", "v_measure", "accuracy"]
+
+
+def test_labels_in_the_training_file_change_nothing(run):
+    Path("text").write_text("".join(" ".join(each.words) + "\n" for each in read_sentences("tagged")))
+    settings = ["induction/feature-hmm", "model.states=3", "model.iterations=4", "model.restarts=2"]
+    assert run(*settings, "data.train=text").status == 0
+    assert run(*settings, "data.train=tagged", "data.dev=tagged", "output=other").status == 0
+    assert manifest("model")["weights"] == manifest("other")["weights"]
+
+
+@pytest.mark.parametrize("experiment", ["induction/hmm", "induction/feature-hmm"])
+def test_init_goes_on_with_new_words(run, experiment):
+    settings = [experiment, "model.states=3", "model.iterations=20"]
+    assert run(*settings, "data.train=tagged").status == 0
+    Path("more").write_text(TAGGED * 20 + "the/d cat/n\n")
+    assert run(*settings, "data.train=more", "init=model", "output=further").status == 0
+    first, further = (float(metrics(name)[at]["train_loss"]) for name, at in [("model", -1), ("further", 0)])
+    assert further == pytest.approx(first, abs=0.25)
+    assert "init differs" in run(*settings, "data.train=more", "init=model", "model.states=4", "output=no").refusal()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["tagging/hmm", "model.order=4"], "model.order is 4"),
+        (["tagging/hmm", "learner=direct"], "choose em"),
+        (["tagging/hmm", "model.tag_map=dictionary"], "'barks' has several replacements"),
+        (["induction/hmm", "learner=crf"], "choose em"),
+        (["induction/hmm", "model.states=0"], "model.states is 0"),
+        (["induction/hmm", "model.dictionary=absent"], "absent"),
+        (["induction/hmm", "model.labelled_sentences=3"], "model.labelled=FILE"),
+        (["induction/hmm", "model.labelled=tagged", "model.labelled_sentences=9"], "has only 5"),
+        (["induction/feature-hmm", "model.features=[word,colour]"], "model.features is"),
+    ],
+)
+def test_a_wrong_setting_is_named(run, arguments, cause):
+    assert cause in run(*arguments, "data.train=tagged").refusal()
+
+
+SMALL = ["model.states=4", "model.iterations=4", "model.restarts=2", "data.batch_words=400", "checkpoint_seconds=0"]
+SHARED = {
+    "tagger": ["train", "tagging/hmm", "data.batch_words=400"],
+    "em": ["train", "induction/hmm", *SMALL],
+    "direct": ["train", "induction/feature-hmm", *SMALL],
+}
+
+
+@pytest.mark.parametrize("name", ["em", "direct"])
+def test_a_resumed_run_equals_an_unbroken_one(command, name):
+    assert command(*SHARED[name], "output=whole").status == 0
+    broken = [*SHARED[name], *observed_by("Saboteur", step=7), "output=broken"]
+    assert command(*broken).status != 0 and command(*broken).status == 0
+    assert Path("sabotaged.starts").read_text().split() == ["0", "6"]
+    assert manifest("broken")["weights"] == manifest("whole")["weights"] and metrics("broken") == metrics("whole")
+
+
+def test_two_processes_give_the_counts_of_one(tmp_path):
+    commands = [[*each, "trainer.devices=2", f"output={name}-two"] for name, each in SHARED.items()]
+    (tmp_path / "commands.json").write_text(json.dumps(commands))
+    meeting = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", *meeting, observers.__file__, "commands.json"]
+    result = subprocess.run(torchrun, cwd=tmp_path, capture_output=True, text=True, timeout=600)
+    assert result.returncode == 0, result.stderr
+    with chdir(tmp_path):
+        for name, each in SHARED.items():
+            assert main([*each, f"output={name}-one"]) == 0
+            one, two = f"{name}-one", f"{name}-two"
+            torch.testing.assert_close(sn.load(two).state_dict(), sn.load(one).state_dict(), rtol=0, atol=1e-4)
+            likelihoods = [[float(row["log_likelihood"]) for row in metrics(folder)] for folder in (one, two)]
+            assert likelihoods[1] == pytest.approx(likelihoods[0], rel=1e-6)
