@@ -10,16 +10,16 @@ data:
   batch_words: 400
 
 trainer:
-  max_epochs: 8
+  max_epochs: 7
 
 model:
-  alpha: 0.001  # an adjunction is pruned if its marginal is under this share of its modifier's likeliest; 0 keeps all
+  alpha: 0.003  # an adjunction is pruned if its marginal is under this share of its modifier's likeliest; 0 keeps all
   siblings: true  # whether to score each adjunction with its head's previous modifier on that side
   grandchildren: true  # whether to score each adjunction with its modifier's outermost modifiers
-  margin: 1.0  # in training, added to the score of each wrong attachment and of each wrong spine
+  margin: 3.0  # in training, added to the score of each wrong attachment and of each wrong spine
   folds: 4  # copies of the tagger and the pruner, each of which leaves out a part of the training trees
   lowercase: false  # whether to ignore case, in training and in parsing
-  table_size: auto  # the number of weights that relations' features are hashed into; by default 30 a word, up to 2**23
+  table_size: auto  # the scale of the tables that features are hashed into; by default 30 a word, up to 2**23
   tag_templates:  # the tagger's features
     - bias
     - word

@@ -4,7 +4,7 @@ import logging
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import count
+from itertools import count, islice
 from typing import Any
 
 from structnlp.data import Sentence, Tree
@@ -39,15 +39,17 @@ class LooseningParser(ConstituencyParser):
         return analysis
 
     def decode(self, sentences: Sequence[Sentence], k: int, confidence: bool) -> list[Sentence]:
-        answers, waiting = dict[int, Sentence](), list(range(len(sentences)))
-        for attempt in self.attempts(max(map(len, sentences))):
-            found = self.answer(self._analyse([sentences[at] for at in waiting], attempt), k, confidence)
-            answers.update(zip(waiting, found, strict=True))
-            if not (waiting := [at for at in waiting if isinstance(answers[at].tree, FlatTree)]):
-                break
-        for at in waiting:
-            answers[at] = self._reported(sentences[at], answers[at], k)
-        return list(answers.values())
+        first = next(self.attempts(max(map(len, sentences))))
+        answers = self.answer(self._analyse(sentences, first), k, confidence)
+        for at, sentence in enumerate(sentences):
+            # One at a time, since a looser attempt needs far more memory.
+            for attempt in islice(self.attempts(max(map(len, sentences))), 1, None) if _is_flat(answers[at]) else ():
+                [answers[at]] = self.answer(self._analyse([sentence], attempt), k, confidence)
+                if not _is_flat(answers[at]):
+                    break
+            if _is_flat(answers[at]):
+                answers[at] = self._reported(sentence, answers[at], k)
+        return answers
 
     def _reported(self, sentence: Sentence, flat: Sentence, k: int) -> Sentence:
         if any(sentence.words):  # not the stand-in for an empty sentence
@@ -56,3 +58,7 @@ class LooseningParser(ConstituencyParser):
         assert flat.tree is not None
         answer = replace(flat, tree=Tree(len(flat), flat.tree.phrases, flat.tree.confidence), alternatives=None)
         return answer if k == 1 else replace(answer, alternatives=[replace(answer, probability=0.0)])
+
+
+def _is_flat(answer: Sentence) -> bool:
+    return isinstance(answer.tree, FlatTree)

@@ -19,14 +19,15 @@ from structnlp.tasks.constituency.spinal.inventory import (
 )
 
 EVIDENCE = ("head", "tag", "spine", "site")
-_MOST_LISTED = 40_000_000  # for a batch
-_MOST_CELLS = 10_000_000  # adjunctions times words in one sentence's chart, at about 70 bytes each
+_MOST_BYTES, _BYTES_PER_ROW = 1_500_000_000, 150  # while a batch is being pruned
+_MOST_CELLS = 8_000_000  # adjunctions times words in one sentence's chart, at about 70 bytes each
 _UNSEEN_COUNT = 0.02  # of a known relation on its other side, or with another kind
 _LEAST = 1e-6  # a probability below this is no further evidence
 
 
 class TooManyCandidatesError(InputError):
-    pass
+    def __init__(self, alpha: float) -> None:
+        super().__init__(f"model.alpha={alpha:g} keeps more adjunctions than fit in memory; raise it")
 
 
 class Choices(NamedTuple):
@@ -48,9 +49,9 @@ class Candidates(NamedTuple):
     spines: np.ndarray  # [N]: each word's likeliest
 
 
-def refuse_many(count: int, alpha: float) -> None:
-    if count > _MOST_LISTED:
-        raise TooManyCandidatesError(f"model.alpha={alpha:g} keeps more adjunctions than fit in memory; raise it")
+def refuse_many(size: int, alpha: float) -> None:
+    if size > _MOST_BYTES:
+        raise TooManyCandidatesError(alpha)
 
 
 def survivors(
@@ -75,7 +76,8 @@ def survivors(
     floors, nothing = np.zeros(words), (np.empty((0, 6), np.int16), np.empty((0, 2), np.int64), np.empty((0, 2)))
     _walk(*given, floors, True, *nothing)
     best, floors = floors, floors * alpha
-    refuse_many(count := _walk(*given, floors, False, *nothing), alpha)
+    count = _walk(*given, floors, False, *nothing)
+    refuse_many(count * _BYTES_PER_ROW, alpha)
     rows, origins, numbers = np.empty((count, 6), np.int16), np.empty((count, 2), np.int64), np.empty((count, 2))
     _walk(*given, floors, False, rows, origins, numbers)
 
@@ -89,7 +91,8 @@ def survivors(
     for length, end, start, stop in zip(lengths, ends, *owners.searchsorted([ends - lengths, ends]), strict=True):
         own = np.arange(start, stop)
         if len(own) * length > _MOST_CELLS:
-            refuse_many(_MOST_LISTED + (alpha == 0), alpha)
+            if not alpha:  # which asks for the exact answer
+                raise TooManyCandidatesError(alpha)
             own = np.sort(own[np.argsort(-shares[own], kind="stable")[: _MOST_CELLS // length]])
             own = own[_connected(rows[own], owners[own], firsts, of_spines.shape)]
         found.append(Candidates(rows[own], evidence[own], likeliest[end - length : end]))

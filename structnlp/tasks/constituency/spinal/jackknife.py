@@ -1,8 +1,8 @@
 """Copies of a model that each leave out a part of the training sentences, to say how it does on new ones."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import Any
 
 import torch
@@ -29,14 +29,10 @@ class Jackknife:
         self.model.requires_grad_(False)
         return [Stage(f"{self.name}-{fold + 1}", _Fold(self, fold), epochs) for fold in range(self.folds)]
 
-    def parts(self, count: int) -> list[slice]:
-        return [slice(*ends) for ends in pairwise(count * fold // self.folds for fold in range(self.folds + 1))]
-
-    def held_out(self, items: Sequence[Any]) -> Iterator[tuple[Any, Sequence[Any]]]:
-        """Each part of something that has an item for each training sentence, after the copy that has not seen it."""
-        return zip(
-            self.copies or [self.model] * self.folds, (items[part] for part in self.parts(len(items))), strict=True
-        )
+    def held_out(self, count: int) -> list[tuple[Trainable, range]]:
+        """Each copy, with those of so many training sentences that it does not see."""
+        parts = starmap(range, pairwise(count * fold // self.folds for fold in range(self.folds + 1)))
+        return list(zip(self.copies or [self.model] * self.folds, parts, strict=True))
 
     @torch.no_grad()
     def average(self) -> None:
@@ -52,7 +48,7 @@ class _Fold(Trainable):
         self.whole, self.number, self.model = whole, number, whole.copies[number]
 
     def prepare(self, sentences: Sequence[Sentence]) -> Sequence[Any]:
-        examples, part = self.whole.prepare(sentences), self.whole.parts(len(sentences))[self.number]
+        examples, part = self.whole.prepare(sentences), self.whole.held_out(len(sentences))[self.number][1]
         return [*examples[: part.start], *examples[part.stop :]] or examples
 
     def cost(self, length: int) -> float:

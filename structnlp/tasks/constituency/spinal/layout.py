@@ -8,12 +8,11 @@ from torch import Tensor
 
 from structnlp.nn.features.key_table import distinct
 from structnlp.nn.features.templates import BETWEEN, Kind
-from structnlp.nn.features.tokens import NOWHERE, Tokens, runs
-from structnlp.tasks.constituency.spinal.candidates import Candidates
+from structnlp.nn.features.tokens import NOWHERE, runs
 from structnlp.tasks.constituency.spinal.inventory import KINDS, Inventory
-from structnlp.tasks.constituency.spinal.pruner import SPINE_LABELS, spine_labels
+from structnlp.tasks.constituency.spinal.pruner import SPINE_LABELS, Example, spine_labels
 from structnlp.tasks.dependency.parts import Listed
-from structnlp.tasks.linear import lengths_of
+from structnlp.tasks.linear import joined_tokens, lengths_of
 
 _ENDS, _GEOMETRY = ("head", "dependent"), ("direction", "distance")
 _RELATION = ("relation", "parent", "head_child", "label", "kind", "head_tag", "own_tag")
@@ -44,8 +43,9 @@ KINDS_OF_PART = {
 class Layout:
     """Words are rows of ``tokens``. Adjunctions with the same ends, relation, kind and tags are one group."""
 
-    def __init__(self, tokens: Tokens, candidates: Sequence[Candidates], inventory: Inventory) -> None:
-        self._tokens, self._inventory = tokens, inventory
+    def __init__(self, examples: Sequence[Example], inventory: Inventory) -> None:
+        tokens, candidates = joined_tokens(examples, rooted=True), [each.candidates for each in examples]
+        self.tokens, self._inventory = tokens, inventory
         self.sizes = lengths_of([each.adjunctions for each in candidates])
         self.adjunctions = np.concatenate([each.adjunctions for each in candidates]).astype(np.int64)
         self.evidence = np.concatenate([each.evidence for each in candidates])
@@ -68,7 +68,8 @@ class Layout:
         tags, arcs = len(inventory.tags) + 1, heads * len(tokens.values) + modifiers
         head_tag, own_tag = (inventory.tag[head_spine] + 1) * (head > 0), inventory.tag[spine]
         keys = (((arcs * len(inventory.triples) + relation) * KINDS + kind) * tags + head_tag) * tags + own_tag
-        self._group_rows, self.group_numbers = rows, numbers = _numbered(keys)
+        rows, numbers = _numbered(keys)
+        self._group_rows = rows
         own = np.arange(len(rows)) - _firsts(self.sentences[rows])
         self.groups, self._most_groups = self.padded(own[numbers], 0), int(own.max(initial=0)) + 1
         self._group_places = self.sentences[rows] * self._most_groups + own
@@ -76,7 +77,7 @@ class Layout:
         self._groups = _parts(heads[rows], modifiers[rows], *labels)
 
         # A sibling or grandchild is only a word to the chart, so features read the likeliest relation of its arc.
-        order = np.argsort(arcs + 1 / (2 + self.evidence.sum(1, dtype=np.float64) + 100))
+        order = np.lexsort([-self.evidence.sum(1), arcs])
         self._arc_rows = order[np.diff(arcs[order], prepend=-1) > 0]
         self._arcs = arcs[self._arc_rows]
 
@@ -106,7 +107,7 @@ class Layout:
         words, is_bare = self._modifiers[rows], self._inventory.height[self.adjunctions[rows, 3]] == 0
         heads, modifiers, found = self._heads[self._arc_rows], self._modifiers[self._arc_rows], []
         for side, farthest in enumerate((np.minimum, np.maximum)):
-            reach = np.arange(len(self._tokens.values))
+            reach = np.arange(len(self.tokens.values))
             while (farthest(reach[heads], reach[modifiers]) != reach[heads])[
                 is_own := (modifiers > heads) == side
             ].any():
@@ -130,7 +131,7 @@ class Layout:
     def grandchildren(self) -> Listed:
         heads, modifiers, found = self._groups[:, 0], self._groups[:, 1], []
         left = np.where(heads < modifiers, heads, 0), modifiers
-        right = modifiers, np.where(heads > modifiers, heads, len(self._tokens.values))
+        right = modifiers, np.where(heads > modifiers, heads, len(self.tokens.values))
         for side, bounds in enumerate((left, right)):
             parts, groups, words = self._with_modifiers_of(modifiers, *bounds)
             places = (self._group_places[groups] * 2 + side) * (self.words + 1) + words
@@ -143,7 +144,7 @@ class Layout:
 
         It gives the parts, their groups, and the third words' places in their sentences.
         """
-        size = len(self._tokens.values)
+        size = len(self.tokens.values)
         starts, stops = self._arcs.searchsorted([words * size + low + 1, words * size + high])
         groups, others = np.arange(len(words)).repeat(stops - starts + 1), runs(starts - 1, stops - starts + 1)
         is_word, rows = others >= starts[groups], self._arc_rows[others]

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from structnlp.data.tree import ROOT
 from structnlp.learners.protocol import Problem
 from structnlp.nn.features import hashed
 from structnlp.nn.features.hashed import HashedFeatures
@@ -16,7 +17,7 @@ from structnlp.nn.features.templates import Kind, Template
 from structnlp.nn.features.tokens import NOWHERE, Tokens, runs
 from structnlp.structures.dependency import DependencyTree
 from structnlp.tasks.constituency.spinal.candidates import Candidates, Choices, refuse_many, survivors
-from structnlp.tasks.constituency.spinal.inventory import HEAD, KIND, KINDS, MODIFIER, SPINE, Inventory
+from structnlp.tasks.constituency.spinal.inventory import HEAD, KIND, KINDS, MODIFIER, SPINE, UNSEEN, Inventory
 from structnlp.tasks.dependency.parts import all_arcs
 from structnlp.tasks.linear import joined_tokens, padded
 from structnlp.tasks.model import Trainable
@@ -27,9 +28,10 @@ KINDS_OF_PART = {
     "pruning_spine": Kind(("dependent",), SPINE_LABELS),
     "pruning_label": Kind(hashed.ARCS.anchors, (*hashed.ARCS.measures, *SPINE_LABELS)),
 }
+SMALLER_TABLES = {"pruning_arc": 2, "pruning_spine": 2, "pruning_label": 2}
 _LIKELY_HEAD = 0.01  # a spine's marginal sums over heads with this share, so that it does not change with alpha
 _CHART_CELLS_PER_WORD = 60
-DROPOUT = 0.0
+_BYTES_PER_CHOICE = 40
 
 
 @dataclass(slots=True)
@@ -43,10 +45,6 @@ class Example:
 
     def __len__(self) -> int:
         return len(self.values)
-
-
-def chart_cost(length: int) -> float:
-    return length + length**2 / _CHART_CELLS_PER_WORD
 
 
 def spine_labels(inventory: Inventory, spines: np.ndarray) -> list[np.ndarray]:
@@ -65,7 +63,8 @@ class Pruner(Trainable):
         super().__init__()
         self.inventory = inventory
         self.arcs, self.spines, self.labels = (
-            HashedFeatures(templates[name], kind, attributes, size) for name, kind in KINDS_OF_PART.items()
+            HashedFeatures(templates[name], kind, attributes, size // SMALLER_TABLES[name])
+            for name, kind in KINDS_OF_PART.items()
         )
         self.register_buffer("site_counts", torch.zeros(len(inventory.triples), 2, KINDS))
 
@@ -73,19 +72,24 @@ class Pruner(Trainable):
         sides = (gold[:, MODIFIER] > gold[:, HEAD]).astype(np.int64)
         np.add.at(self.site_counts.numpy(), (self.inventory.relation_of(gold), sides, gold[:, KIND]), 1)
 
+    def usual_root(self) -> Sequence[str]:
+        """The commonest label of a root, if that is a phrase."""
+        inventory = self.inventory
+        relations = inventory.relations[inventory.sites[0, 0, 0], inventory.top]
+        counts = np.where(relations == UNSEEN, 0, self.site_counts.sum((1, 2)).numpy()[relations])
+        return [label for label in inventory.spines[counts.argmax()][1:][-1:] if label != ROOT]
+
     def cost(self, length: int) -> float:
-        return chart_cost(length)
+        return length + length**2 / _CHART_CELLS_PER_WORD
 
     def pose(self, examples: Sequence[Example]) -> Problem:
         tokens, gold = joined_tokens(examples, rooted=True), np.concatenate([each.gold for each in examples])
         words, tags = tokens.rows, self.inventory.tag[gold[:, SPINE]]
         heads = words - gold[:, MODIFIER] + gold[:, HEAD]
-        scores = self._of_words(tokens, words, tags, DROPOUT) + self._by_spine(
-            self.labels, tokens, heads, words, tags, DROPOUT
-        )
+        scores = self._of_words(tokens, words, tags) + self._by_spine(self.labels, tokens, heads, words, tags)
         slots = (self.inventory.of_tag[tags] == gold[:, SPINE, None]).argmax(1)
         loss = cross_entropy(scores, torch.from_numpy(slots), reduction="sum")
-        return Problem(self._trees(tokens, DROPOUT), padded([each.gold[:, HEAD] for each in examples]), loss)
+        return Problem(self._trees(tokens), padded([each.gold[:, HEAD] for each in examples]), loss)
 
     @torch.no_grad()
     def candidates(self, examples: Sequence[Example], alpha: float, with_gold: bool = False) -> list[Candidates]:
@@ -108,7 +112,7 @@ class Pruner(Trainable):
         is_paired |= is_gold_head[words, to][:, None] & (np.arange(tags.shape[1]) == gold_tags[words, None])
         arcs, own_tags = (is_paired & is_tag[words]).nonzero()
         words, to, is_likely = words[arcs], to[arcs], shares[arcs] >= _LIKELY_HEAD
-        refuse_many(len(words) * inventory.of_tag.shape[1], alpha)
+        refuse_many(len(words) * inventory.of_tag.shape[1] * _BYTES_PER_CHOICE, alpha)
 
         rows, tagged = tokens.rows, is_tag.nonzero()
         option = (is_tag.cumsum().reshape(is_tag.shape) - 1)[words, own_tags]
@@ -118,22 +122,16 @@ class Pruner(Trainable):
         choices = Choices(words, to, inventory.of_tag[own_tags], factors, scores.softmax(1).numpy(), is_likely)
         return survivors(choices, tokens.lengths, gold, inventory, self.site_counts.numpy(), alpha)
 
-    def _trees(self, tokens: Tokens, dropout: float = 0.0) -> DependencyTree:
-        arcs = self.arcs(tokens, *all_arcs(tokens), dropout)
+    def _trees(self, tokens: Tokens) -> DependencyTree:
+        arcs = self.arcs(tokens, *all_arcs(tokens))
         return DependencyTree(arcs, torch.from_numpy(tokens.lengths), validate_args=False)
 
-    def _of_words(self, tokens: Tokens, words: np.ndarray, tags: np.ndarray, dropout: float = 0.0) -> Tensor:
-        scores = self._by_spine(self.spines, tokens, words, words, tags, dropout)
+    def _of_words(self, tokens: Tokens, words: np.ndarray, tags: np.ndarray) -> Tensor:
+        scores = self._by_spine(self.spines, tokens, words, words, tags)
         return scores.masked_fill(torch.from_numpy(self.inventory.of_tag[tags] < 0), -torch.inf)
 
     def _by_spine(
-        self,
-        features: HashedFeatures,
-        tokens: Tokens,
-        heads: np.ndarray,
-        words: np.ndarray,
-        tags: np.ndarray,
-        dropout: float = 0.0,
+        self, features: HashedFeatures, tokens: Tokens, heads: np.ndarray, words: np.ndarray, tags: np.ndarray
     ) -> Tensor:
         """``[P, K]``: the scores of each tag's spines."""
         spines = self.inventory.of_tag[tags]
@@ -141,4 +139,4 @@ class Pruner(Trainable):
         own = places // spines.shape[1]
         labels = spine_labels(self.inventory, spines.ravel()[places])
         rows = np.column_stack([heads[own], words[own], np.full(len(own), NOWHERE), *labels])
-        return features(tokens, rows, places, spines.shape, dropout)
+        return features(tokens, rows, places, spines.shape)

@@ -7,20 +7,20 @@ import numpy as np
 from torch import Tensor
 
 from structnlp.data import Sentence, Tree
+from structnlp.schemes import Span
 from structnlp.structures.spinal import SpinalTree
+from structnlp.tasks.constituency.reading import FlatTree
 from structnlp.tasks.constituency.spinal.derivation import Derivation
 from structnlp.tasks.constituency.spinal.inventory import HEAD, MODIFIER, SPINE, Inventory
 from structnlp.tasks.constituency.spinal.layout import Layout
+from structnlp.tasks.constituency.spinal.pruner import Example, Pruner
 
 
 def reader(
-    sentences: Sequence[Sentence],
-    trees: SpinalTree,
-    layout: Layout,
-    inventory: Inventory,
-    flat: Callable[[int, bool], Sentence],
+    sentences: Sequence[Sentence], examples: Sequence[Example], trees: SpinalTree, layout: Layout, pruner: Pruner
 ) -> Callable[[Tensor, bool], list[Sentence]]:
-    """`Analysis.read`. ``flat`` answers the sentence of a row that has no derivation."""
+    """`Analysis.read`. A sentence without a derivation gets its best tags, under the commonest label of a root."""
+    inventory = pruner.inventory
     marginals, starts = cache(lambda: trees.marginals.numpy()), layout.sizes.cumsum() - layout.sizes
 
     def answer(row: int, chosen: np.ndarray, confidence: bool) -> Sentence:
@@ -35,6 +35,13 @@ def reader(
             )
             found.tree = Tree(len(chosen), derivation.tree().phrases, phrases)
         return found
+
+    def flat(row: int, confidence: bool) -> Sentence:
+        words, of_tags = sentences[row].words, examples[row].tag_marginals
+        phrases = [Span(0, len(words) - 1, label) for label in pruner.usual_root()]
+        tree = FlatTree(len(words), phrases, [0.0] * len(phrases) if confidence else None)
+        sure = of_tags.max(1).clip(max=1).tolist() if confidence else None
+        return Sentence(words, inventory.tags.decode(of_tags.argmax(1)), confidence=sure, tree=tree)
 
     def read(best: Tensor, confidence: bool) -> list[Sentence]:
         return [

@@ -7,14 +7,20 @@ from torch import nn
 
 from structnlp.nn.features.hashed import HashedFeatures
 from structnlp.nn.features.templates import Template
-from structnlp.nn.features.tokens import Tokens
 from structnlp.structures.spinal import SpinalTree
 from structnlp.tasks.constituency.spinal.candidates import EVIDENCE
 from structnlp.tasks.constituency.spinal.layout import KINDS_OF_PART, Layout
 from structnlp.tasks.dependency.parts import Listed
 
-TRUST, TRUST_RATE = 1.0, 1.0
-_SMALLER_TABLE = {"spine": 4, "adjunction": 4, "outermost": 4, "extent": 2}  # than that of relations
+SMALLER_TABLES = {
+    "spine": 4,
+    "relation": 1,
+    "adjunction": 4,
+    "outermost": 4,
+    "extent": 2,
+    "sibling": 1,
+    "grandchild": 1,
+}
 
 
 class Scorer(nn.Module):
@@ -30,25 +36,23 @@ class Scorer(nn.Module):
         super().__init__()
         self.parts = nn.ModuleDict(
             {
-                name: HashedFeatures(templates[name], kind, attributes, size // _SMALLER_TABLE.get(name, 1))
+                name: HashedFeatures(templates[name], kind, attributes, size // SMALLER_TABLES[name])
                 for name, kind in KINDS_OF_PART.items()
                 if name not in without
             }
         )
-        self.trust = nn.Parameter(torch.full((len(EVIDENCE),), TRUST / TRUST_RATE))
+        self.trust = nn.Parameter(torch.ones(len(EVIDENCE)))
 
-    def forward(self, tokens: Tokens, layout: Layout, dropout: float = 0.0) -> SpinalTree:
+    def forward(self, layout: Layout, dropout: float = 0.0) -> SpinalTree:
         def scores(name: str, listed: Listed) -> torch.Tensor:
-            return self.parts[name](tokens, *listed, dropout)
+            return self.parts[name](layout.tokens, *listed, dropout)
 
-        adjunctions = (
-            scores("adjunction", layout.by_adjunction) + layout.padded(layout.evidence, 0) @ self.trust * TRUST_RATE
-        )
+        adjunctions = scores("adjunction", layout.by_adjunction) + layout.padded(layout.evidence, 0) @ self.trust
         return SpinalTree(
             layout.candidates,
             adjunctions + scores("relation", layout.by_group()).gather(1, layout.groups),
             scores("spine", layout.spines()),
-            torch.from_numpy(tokens.lengths),
+            torch.from_numpy(layout.tokens.lengths),
             siblings=scores("sibling", layout.siblings()) if "sibling" in self.parts else None,
             grandchildren=scores("grandchild", layout.grandchildren()) if "grandchild" in self.parts else None,
             groups=layout.groups,
