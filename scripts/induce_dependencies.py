@@ -3,6 +3,7 @@
 Training reads no heads, so the training sentences are scored too: ptb-sample has few other short ones.
 """
 
+from itertools import pairwise
 from pathlib import Path
 
 import structnlp as sn
@@ -28,14 +29,14 @@ def neighbour_scores(sentences: list[Sentence], side: str) -> dict[str, float]:
     counts = HeadCounts()
     for gold in sentences:
         places, heads = word_places(gold)[:: 1 if side == "left" else -1], [0] * len(gold)
-        for head, dependent in zip(places, places[1:], strict=False):
+        for head, dependent in pairwise(places):
             heads[dependent] = head + 1
         counts += HeadCounts.compare(gold, Sentence(gold.words, heads=heads))
     return counts.scores()
 
 
 def main() -> None:
-    options = parse_options(__doc__, seeds=5)
+    options = parse_options(__doc__, seeds=3)
     for case, settings in CASES.items():
         corpus = locate_corpus(settings[0].removeprefix("data="))
         gold = {split: short_gold(getattr(corpus, split)) for split in SPLITS}
@@ -50,7 +51,7 @@ def main() -> None:
                 {**run, "train": each.evaluate(gold["train"])} for run, each in zip(runs, models, strict=True)
             ]
         print(f"\n{case}, with {', '.join(f'{len(own):,} {split}' for split, own in gold.items())} sentences\n")
-        print_table(rows, [*((split, "short_uas") for split in SPLITS)])
+        print_table(rows, [(split, "short_uas") for split in SPLITS])
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ MODELS = {"plain": [], "features-em": ["model.features=true"], "direct": ["model
 
 def main() -> None:
     options = parse_options(__doc__, seeds=3)
-    train, dev, test = (files[1] for files in locate_parallel("multi30k"))
+    train, dev, test = (files[1] for (files,) in locate_parallel("multi30k"))
     text = options.output / "unsegmented.txt"
     text.write_text(
         "".join(line.replace(" ", "") + "\n" for line in islice(read_texts(train, "utf-8"), LINES)), "utf-8"
