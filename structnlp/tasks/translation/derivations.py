@@ -1,12 +1,11 @@
 """What a decoder finds."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from structnlp.tasks.translation.options import Options, ngram_scores
-from structnlp.tasks.translation.ragged import Ragged, offsets
+from structnlp.tasks.translation.ragged import Ragged
 
 
 class Derivations(NamedTuple):
@@ -17,12 +16,6 @@ class Derivations(NamedTuple):
     features: np.ndarray  # [C, F]
     words: Ragged  # of the translation
     steps: Ragged  # in the translation's order: an option, its source start and end, and what else the decoder notes
-
-    @classmethod
-    def join(cls, parts: Sequence["Derivations"]) -> "Derivations":
-        firsts, scores, features, words, steps = zip(*parts, strict=True)
-        sizes = np.concatenate(list(map(np.diff, firsts)))
-        return cls(offsets(sizes), np.concatenate(scores), np.vstack(features), Ragged.join(words), Ragged.join(steps))
 
 
 def words_and_features(options: Options, lm: np.ndarray, steps: Ragged) -> tuple[Ragged, np.ndarray]:

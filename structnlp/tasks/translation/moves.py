@@ -27,8 +27,8 @@ ORDER_WEIGHTS = {"distortion": 0.3} | {
 class Moves(NamedTuple):
     """The options under weights that go on from the SHARED_FEATURES with those named in ORDER_WEIGHTS.
 
-    A ceiling is what an n-gram model gives an option if context halves the cost of its first word. A search passes
-    over an option that would miss a full beam even then.
+    A ceiling is what an n-gram model gives an option if its first word costs nothing. A search passes over an option
+    that would miss a full beam even then.
     """
 
     ranked: np.ndarray  # [O]: the options of each source phrase, in their own places, by falling hope
@@ -44,7 +44,7 @@ class Moves(NamedTuple):
         starts, ngram_weights = options.targets.starts, weights[NGRAM_WEIGHTS]
         whole = ngram_scores(lm, Ragged(options.tokens, starts), whole=False)
         first = ngram_scores(lm, Ragged(options.tokens[starts[:-1]], np.arange(len(starts))), whole=False)
-        ceilings = np.maximum(whole * ngram_weights, (whole - first / 2) * ngram_weights)
+        ceilings = np.maximum(whole * ngram_weights, (whole - first) * ngram_weights)
         hopes = options.scores + ceilings.sum(axis=1)
         distortion, *own = weights[len(SHARED_FEATURES) :][: len(ORDER_WEIGHTS)]
         reordering = np.pad(_reordering(options, table), ((0, 1), (0, 0))) * own
