@@ -5,15 +5,17 @@ import gc
 import json
 import logging
 import os
+import re
 import signal
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from structnlp.data import CORPORA, FORMATS, Sentence
 from structnlp.data.files import Files, parse_paths
-from structnlp.errors import InputError
+from structnlp.errors import InputError, suggestion
 from structnlp.tasks.cluster import OtherRankFailed
 
 if TYPE_CHECKING:
@@ -33,18 +35,45 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.environ.setdefault(name, capacity)
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
-        options.command(options)
+        with _plain_interrupts():
+            options.command(options)
+        sys.stdout.flush()
     except BrokenPipeError:  # a reader such as `head` has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _end_output()
         return 128 + signal.SIGPIPE
     except OtherRankFailed:  # which has told the cause
         return 1
     except (InputError, MemoryError, OSError) as error:
+        _end_output()
         print(f"structnlp: {' '.join(map(str.strip, str(error).splitlines()))}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
+        _end_output()
+        print("structnlp: interrupted", file=sys.stderr)
         return 128 + signal.SIGINT
     return 0
+
+
+def _end_output() -> None:
+    """What cannot be written now would fail again, with a second message, as Python exits."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+@contextmanager
+def _plain_interrupts() -> Iterator[None]:
+    """Ctrl-C during a numba kernel that returns arrays comes out as the cause of a SystemError."""
+    try:
+        yield
+    except SystemError as error:
+        cause: BaseException | None = error
+        while isinstance(cause, SystemError):
+            cause = cause.__cause__
+        if isinstance(cause, KeyboardInterrupt):
+            raise cause from None
+        raise
 
 
 def _parse(arguments: Sequence[str]) -> argparse.Namespace:
@@ -106,10 +135,18 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     evaluate.add_argument("--system-label", metavar="LABEL", help="the column of its tags, if not that of --label")
     evaluate.add_argument("--by-label", action="store_true", help="add each label's precision, recall, F1 and counts")
     evaluate.add_argument("--json", action="store_true", help="print one JSON object")
-    if arguments and arguments[0] in commands.choices:
-        # Only a parser without sub-commands lets flags stand between positional arguments.
-        return commands.choices[arguments[0]].parse_intermixed_args(arguments[1:])
-    return parser.parse_args(arguments)
+    if not arguments or arguments[0].startswith("-"):
+        return parser.parse_args(arguments or ["--help"])
+    if (chosen := commands.choices.get(arguments[0])) is None:
+        hint = suggestion(arguments[0], commands.choices, f"expected one of {', '.join(commands.choices)}")
+        parser.exit(2, f"structnlp: there is no command {arguments[0]!r}; {hint}\n")
+    # Only a parser without sub-commands lets flags stand between positional arguments.
+    options, unknown = chosen.parse_known_intermixed_args(arguments[1:])
+    if unknown:
+        advice = "settings are written key=value" if chosen in (train, config) else "--help lists what it takes"
+        hint = suggestion(unknown[0].partition("=")[0], re.findall(r"--[\w-]+", chosen.format_help()), advice)
+        parser.exit(2, f"structnlp: {arguments[0]} does not take {unknown[0]!r}; {hint}\n")
+    return options
 
 
 def _count(text: str) -> int:
@@ -149,15 +186,18 @@ def _train(options: argparse.Namespace) -> None:
     os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("structnlp").setLevel(logging.INFO)
-    for title, results in launch(options.target, options.overrides, options.multirun, _job).items():
+    job = partial(_job, keep_finished=options.multirun)
+    for title, results in launch(options.target, options.overrides, options.multirun, job).items():
         print(title, end="\n" * bool(title))
         _print_results(results)
 
 
-def _job(experiment: str, config: dict[str, Any]) -> Mapping[str, Mapping[str, float]]:
+def _job(experiment: str, config: dict[str, Any], keep_finished: bool) -> Mapping[str, Mapping[str, float]]:
     from structnlp.tasks.jobs import run_job
 
-    _print_results(results := run_job(experiment, config))
+    with _plain_interrupts():  # here too, or a sweep would go on to its next job
+        results = run_job(experiment, config, keep_finished)
+    _print_results(results)
     return results
 
 

@@ -1,5 +1,7 @@
-"""The error for input that the user can put right."""
+"""The error for input that the user can put right, and a hint at what was meant."""
 
+import difflib
+from collections.abc import Iterable
 from os import PathLike
 
 
@@ -16,3 +18,14 @@ class InputError(ValueError):
         if self.line is None:
             return f"{self.path}: {self.cause}"
         return f"{self.path}, line {self.line}: {self.cause}"
+
+
+def suggestion(typed: str, choices: Iterable[str], otherwise: str) -> str:
+    """Asks after the names of which ``typed`` is a part, as ``pcfg`` is of ``induction/pcfg``, or else a like one."""
+    typed, names = typed.lower(), sorted(set(choices))
+    close = (
+        [name for name in names if typed in name.split("/") or name.endswith(f".{typed}")]
+        or difflib.get_close_matches(typed, names, n=1)
+        or [name for name in names if name.endswith(f"_{typed}")][:1]
+    )
+    return f"did you mean {' or '.join(close)}?" if close else otherwise

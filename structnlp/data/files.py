@@ -21,6 +21,8 @@ FilePath = str | os.PathLike[str]
 # One file or standard input; or the source, target and links of parallel text; or several such lists, to be joined.
 Files = FilePath | None | Sequence[FilePath] | Sequence[Sequence[FilePath]]
 
+MAX_LINE = 10_000_000  # characters
+
 _PASSAGE_SIZE = 1 << 15  # characters that are checked and split into lines at once
 _GZIP_MAGIC = b"\x1f\x8b"
 _NOT_TEXT = re.compile("[\x00\udc80-\udcff]")  # the range is how `surrogateescape` marks undecodable bytes
@@ -63,37 +65,43 @@ def _check_encoding(encoding: str) -> None:
         raise InputError(f"unknown encoding {encoding!r}; expected a name such as utf-8 or latin-1") from error
 
 
-def read_lines(path: FilePath | None, encoding: str) -> Iterator[Line]:
+def read_lines(path: FilePath | None, encoding: str | None = None) -> Iterator[Line]:
     """The lines of `read_texts` with their numbers."""
     return map(Line, count(1), read_texts(path, encoding))
 
 
-def read_texts(path: FilePath | None, encoding: str) -> Iterator[str]:
+def read_texts(path: FilePath | None, encoding: str | None = None) -> Iterator[str]:
     """The lines of a file, or of standard input for None or ``-``, without trailing blanks; a blank line is empty.
 
-    Only LF, CRLF and CR end a line.
+    Only LF, CRLF and CR end a line. No ``encoding`` is for a kind of file that has no option for it, and is UTF-8.
     """
-    return chain.from_iterable(_passages(path, encoding))
+    remedy = "name the file's encoding with data.encoding= or --encoding" if encoding else "save it as that"
+    return chain.from_iterable(_passages(path, encoding or "utf-8", remedy))
 
 
-def _passages(path: FilePath | None, encoding: str) -> Iterator[list[str]]:
+def _passages(path: FilePath | None, encoding: str, remedy: str) -> Iterator[list[str]]:
     _check_encoding(encoding)
     name = input_name(path)
-    wrong_encoding = f"not {encoding} text; name the file's encoding with data.encoding= or --encoding"
+    remedy += " (of binary formats, only gzip is read)"
     try:
         with _open_text(path, encoding) as stream:
             lines_read = 0
-            while passage := stream.read(_PASSAGE_SIZE) + stream.readline():
+            while passage := stream.read(_PASSAGE_SIZE) + stream.readline(MAX_LINE + 1):
                 passage = passage if lines_read else passage.removeprefix("\ufeff")
                 lines = [line.rstrip(" \t") if line.strip() else "" for line in passage.removesuffix("\n").split("\n")]
                 if ("\x00" in passage or not passage.isascii()) and (fault := _NOT_TEXT.search(passage)):
                     sound = passage.count("\n", 0, fault.start())
                     yield lines[:sound]
-                    raise InputError(wrong_encoding, name, lines_read + sound + 1)
+                    sign = ", as it holds a NUL" * (fault[0] == "\x00")
+                    raise InputError(f"not {encoding} text{sign}; {remedy}", name, lines_read + sound + 1)
+                if len(passage) > MAX_LINE and len(passage.removesuffix("\n").rpartition("\n")[2]) > MAX_LINE:
+                    yield lines[:-1]
+                    cause = f"the line has over {MAX_LINE:,} characters, which is the limit; are its line ends missing?"
+                    raise InputError(cause, name, lines_read + len(lines))
                 yield lines
                 lines_read += len(lines)
     except UnicodeError as error:
-        raise InputError(wrong_encoding, name) from error
+        raise InputError(f"not {encoding} text; {remedy}", name) from error
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"damaged gzip file ({error})", name) from error
     except OSError as error:

@@ -1,12 +1,11 @@
 """Find a named corpus: in the package, under ``$STRUCTNLP_DATA``, or by downloading it once."""
 
-import difflib
 import os
 from pathlib import Path
 from typing import NamedTuple
 
 from structnlp.data.corpora import CORPORA, Corpus, CorpusFile
-from structnlp.errors import InputError
+from structnlp.errors import InputError, suggestion
 from structnlp.paths import cache_root
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -48,8 +47,7 @@ def locate_parallel(name: str) -> ParallelSplits:
 
 def _named(name: str) -> Corpus:
     if name not in CORPORA:
-        close = difflib.get_close_matches(name, CORPORA, n=1)
-        hint = f"did you mean {close[0]}?" if close else f"expected one of {', '.join(CORPORA)}"
+        hint = suggestion(name, CORPORA, f"expected one of {', '.join(CORPORA)}")
         raise InputError(f"no corpus is named {name!r}; {hint} (for a file, use data.train=)")
     return CORPORA[name]
 

@@ -43,20 +43,38 @@ def read_lines_of_words(
 
 
 def read_in_step(paths: Sequence[FilePath], encoding: str | None) -> list[list[str]]:
-    """The lines of files that must be equally long."""
+    """The lines of files that must be equally long, as `in_step` gives them."""
     if sum(map(is_standard_stream, paths)) > 1:
         raise InputError("only one of the files can be standard input")
     texts = [list(read_texts(path, encoding or "utf-8")) for path in paths]
-    for path, lines in zip(paths[1:], texts[1:], strict=True):
-        check_line_counts(input_name(paths[0]), len(texts[0]), input_name(path), len(lines))
-    if not texts[0]:
-        raise InputError("the input is empty", input_name(paths[0]))
-    return texts
+    for path, lines in zip(paths, texts, strict=True):
+        if not lines:
+            raise InputError("the input is empty", input_name(path))
+    return in_step(list(map(input_name, paths)), texts)
 
 
-def check_line_counts(name: str, count: int, other_name: str, other_count: int) -> None:
-    if count != other_count:
-        raise InputError(f"the files are not parallel: {name} has {count} lines, but {other_name} has {other_count}")
+def in_step(names: Sequence[str], texts: Sequence[list[str]]) -> list[list[str]]:
+    """Each text with as many lines as the first, where they differ only in blank lines at the end.
+
+    The first two must then have their last words on the same line, or a line may be missing anywhere. A third holds
+    answers, which may be empty.
+    """
+    count, ends = len(texts[0]), list(map(_end, texts))
+    end = max(ends[:2])
+    for index, lines in enumerate(texts):
+        if len(lines) != count and not (ends[index] <= end <= len(lines) if index > 1 else ends[index] == ends[0]):
+            own, other = (_size(len(texts[each]), ends[each]) for each in (0, index))
+            raise InputError(f"the files are not parallel: {names[0]} has {own}, but {names[index]} has {other}")
+    return [lines[:count] + [""] * (count - len(lines)) for lines in texts]
+
+
+def _end(lines: list[str]) -> int:
+    """The number of the last line that is not blank."""
+    return next((number for number in range(len(lines), 0, -1) if lines[number - 1]), 0)
+
+
+def _size(count: int, end: int) -> str:
+    return f"{count:,} lines" + f" (the last {count - end:,} blank)" * (end < count)
 
 
 def trainable_pairs(pairs: Iterable[Sentence], max_words: int) -> list[Sentence]:
@@ -83,7 +101,7 @@ def _read_sides(paths: Sequence[FilePath], encoding: str | None, max_words: int 
     if len(paths) not in (2, 3):
         raise InputError(f"expected the paths of a source, a target and perhaps links, found {len(paths)}")
     names, texts = list(map(input_name, paths)), read_in_step(paths, encoding)
-    if _are_numbered(*texts[:2]):
+    if _are_numbered(names, *texts[:2]):
         texts[:2] = ([line.partition("\t")[2] for line in lines] for lines in texts[:2])
     for number, lines in enumerate(zip(*texts, strict=True), 1):
         words, target = _words(lines[0], max_words, names[0], number), _words(lines[1], max_words, names[1], number)
@@ -93,12 +111,15 @@ def _read_sides(paths: Sequence[FilePath], encoding: str | None, max_words: int 
         yield pair
 
 
-def _are_numbered(source: list[str], target: list[str]) -> bool:
-    """Whether each line opens with a number and a tab, the same on both sides."""
-    return any("\t" in line for line in source) and all(
-        _PAIR_NUMBER.match(own) and own.partition("\t")[0] == other.partition("\t")[0]
-        for own, other in zip(source, target, strict=True)
-    )
+def _are_numbered(names: list[str], source: list[str], target: list[str]) -> bool:
+    """Whether each line that is not blank opens with a number and a tab, which must be the same on both sides."""
+    if not any("\t" in line for line in source) or not all(map(_PAIR_NUMBER.match, filter(None, source + target))):
+        return False
+    for line, sides in enumerate(zip(source, target, strict=True), 1):
+        own, other = (side.partition("\t")[0] for side in sides)
+        if own != other:
+            raise InputError(f"the pair's number is {other!r}, but in {names[0]} it is {own!r}", names[1], line)
+    return True
 
 
 def _read_joined(path: FilePath | None, encoding: str | None, max_words: int | None) -> Iterator[Sentence]:

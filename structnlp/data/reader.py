@@ -38,6 +38,7 @@ def read_sentences(
     max_words: int | None = None,
     usual_column: int | None = None,
     keep_lines: bool = False,
+    keep_failures: bool = False,
 ) -> Iterator[Sentence]:
     """Stream the sentences of a file, gzipped or not. Any fault in it raises ``InputError``.
 
@@ -55,6 +56,7 @@ def read_sentences(
         usual_column: takes the place of the last one, in CoNLL columns without a ``label``.
         keep_lines: whether every line of plain text is a sentence, an empty one too. Unless ``format`` says otherwise,
             rows of one field, or of unequal widths, are then plain text and not columns.
+        keep_failures: whether brackets with no words, such as a parser's ``(())``, are an empty sentence and no fault.
     """
     if isinstance(path, list | tuple):
         raise InputError("expected one file, found a list; only the translation experiments read parallel text")
@@ -81,7 +83,7 @@ def read_sentences(
         gold = "tags" if _has_tags(format, opening) else None
     elif gold == "any":
         gold = _STRUCTURES.get(format, "tags") if label is None else "tags"
-    request = Request(name, format, _parse_label(label), gold, usual_column)
+    request = Request(name, format, _parse_label(label), gold, usual_column, keep_failures)
     if gold in _HOLDERS and _STRUCTURES.get(format) != gold:
         raise MissingAnnotation(f"expected trees in {_HOLDERS[gold]}, but the format is {format}", name, first)
     if gold == "tags" and format == "text":

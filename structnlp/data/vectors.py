@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Container
 from itertools import chain
 
 import numpy as np
@@ -13,7 +13,7 @@ from structnlp.data.sentence import Line
 from structnlp.errors import InputError
 
 _HEADER = re.compile(r"\s*(\d{1,12})\s+(\d{1,6})")  # the number of words, and of numbers for each
-_WORD = re.compile(r"[^ \t]*")
+_WORD = re.compile(r"[^ \t]+|$")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
@@ -24,7 +24,7 @@ def read_vectors(path: FilePath, first: int, wanted: Container[str] = ()) -> dic
     """
     if is_standard_stream(path) or (os.path.exists(path) and not os.path.isfile(path)):
         raise InputError("is not a file; expected a text file of word vectors", path)
-    lines = _lines(path)
+    lines = (line for line in read_lines(path) if line.text)
     opening = next(lines, None)
     header = _HEADER.fullmatch(opening.text) if opening else None
     size = 0 if opening is None else int(header[2]) if header else len(split_tokens(opening.text)) - 1
@@ -41,17 +41,6 @@ def read_vectors(path: FilePath, first: int, wanted: Container[str] = ()) -> dic
     if not vectors:
         raise InputError("holds no vector for any of the words", path)
     return vectors
-
-
-def _lines(path: FilePath) -> Iterator[Line]:
-    try:
-        yield from (line for line in read_lines(path, "utf-8") if line.text)
-    except InputError as error:
-        if "encoding" not in error.cause:
-            raise
-        # data.encoding, which that message recommends, is the corpus's.
-        cause = "not UTF-8 text; expected word vectors in the text format (.vec or .txt), not the binary one"
-        raise InputError(cause, path, error.line) from error
 
 
 def _entry(line: Line, size: int, path: FilePath) -> tuple[str, np.ndarray]:

@@ -32,10 +32,8 @@ def _writer_for(sentence: Sentence) -> tuple[Callable[..., str], Callable[[str],
     format = sentence.source.format if sentence.source else None
     if sentence.tree is not None:
         return brackets.write, brackets.is_note, sentence.source if format == "brackets" else None
-    if format in ("conllu", "conllx"):
-        return treebank.write, treebank.is_note, sentence.source
-    if sentence.heads is not None:
-        return treebank.write, treebank.is_note, None
+    if format in treebank.FORMATS or sentence.heads is not None:
+        return treebank.write, treebank.is_note, treebank.as_source(sentence)
     if format == "tagged" and sentence.confidence is None and not sentence.alternatives:
         return tagged.write, is_document_mark, sentence.source
     return columns.write, columns.is_note, sentence.source if format == "columns" else None

@@ -1,5 +1,6 @@
 """Score answers against gold annotation, overall and by label. Two files need no model, and no torch."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import partial, reduce
@@ -7,7 +8,7 @@ from itertools import chain, tee, zip_longest
 from operator import add
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from structnlp.data import Sentence, read_sentences
+from structnlp.data import Sentence, Tree, read_sentences
 from structnlp.data.files import FilePath, Files, input_name, is_standard_stream
 from structnlp.data.formats.brackets import unescape
 from structnlp.data.formats.common import MISSING
@@ -22,6 +23,8 @@ from structnlp.tasks.translation.line_comparison import LINE_FORMATS, compare_li
 
 if TYPE_CHECKING:
     from structnlp.tasks.model import Model
+
+_log = logging.getLogger(__name__)
 
 Pair = tuple[Sentence, Sentence]  # gold, then predicted
 Items = Callable[[Sentence, Sentence], Iterable[tuple[Any, ...]]]
@@ -91,7 +94,7 @@ def _compare_annotations(
     if is_standard_stream(gold) and is_standard_stream(system):
         raise InputError("the gold and the system's sentences cannot both come from standard input")
     expected = read_sentences(gold, format, encoding, label, gold="any")
-    found = read_sentences(system, format, encoding, system_label or label, gold="any")
+    found = read_sentences(system, format, encoding, system_label or label, gold="any", keep_failures=True)
     pairs = list(_aligned(expected, found, input_name(gold), input_name(system)))
     sides = list(zip(*pairs, strict=True))
     if all(side[0].tree is not None for side in sides):
@@ -120,13 +123,20 @@ def compare_model(model: "Model", sentences: Iterable[Sentence]) -> Report:
 
 
 def _aligned(gold: Iterable[Sentence], system: Iterable[Sentence], gold_name: str, system_name: str) -> Iterator[Pair]:
+    failures = []
     for count, (expected, found) in enumerate(zip_longest(gold, system)):
         if expected is None or found is None:
             ended = gold_name if expected is None else system_name
             raise (expected or found).error(f"sentence {count + 1:,} has no counterpart: {ended} has only {count:,}")
+        if not found.words:
+            failures.append(found.error("").line)
+            found = Sentence(expected.words, [MISSING] * len(expected), tree=Tree(len(expected), []))
         if expected.words != found.words:
             _check_words(expected, found)
         yield expected, found
+    if failures:
+        counted = f"{len(failures):,}, the first on line {failures[0]}"
+        _log.warning("Failed parses in %s are scored as having no brackets: %s", system_name, counted)
 
 
 def _check_words(expected: Sentence, found: Sentence) -> None:

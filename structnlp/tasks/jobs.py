@@ -12,16 +12,23 @@ from structnlp.errors import InputError
 from structnlp.tasks.cluster.local import run_ranks
 from structnlp.tasks.cluster.team import Team, started_ranks
 from structnlp.tasks.experiments.checks import check_learner
+from structnlp.tasks.experiments.finished import finished_scores
 from structnlp.tasks.run import Results
 from structnlp.tasks.trainer import planned_devices
 from structnlp.tasks.training import train
 
 
-def run_job(experiment: str, config: Mapping[str, Any]) -> Results:
-    """Train, and give the scores; of several ranks, only the leader gives any."""
+def run_job(experiment: str, config: Mapping[str, Any], keep_finished: bool = False) -> Results:
+    """Train, and give the scores; of several ranks, only the leader gives any.
+
+    With ``keep_finished``, a model that these settings have already made gives its stored scores.
+    """
     environment = started_ranks()
     team, trainer = Team(environment), config["trainer"]
     _show_own_messages_only(team)
+    stored = partial(finished_scores, experiment, config) if keep_finished else lambda: None
+    if not environment and (scores := stored()) is not None:
+        return scores
     with redirect_stdout(sys.stderr):  # progress bars go with the messages, and leave the output to the scores
         if not environment and trainer["devices"] == trainer["num_nodes"] == 1:
             return train(experiment, config, team)
@@ -37,8 +44,9 @@ def run_job(experiment: str, config: Mapping[str, Any]) -> Results:
         if wanted != team.size:
             raise InputError(f"{team.size} ranks were started, but trainer.devices times trainer.num_nodes is {wanted}")
         with team.joined(device_type):
-            # The default names the time, and the ranks did not all start in the same second.
-            results = train(experiment, {**config, "output": team.decide(lambda: config["output"])}, team)
+            if (results := team.decide(stored)) is None:
+                # The default names the time, and the ranks did not all start in the same second.
+                results = train(experiment, {**config, "output": team.decide(lambda: config["output"])}, team)
         return results if team.leads else {}
 
 

@@ -80,7 +80,7 @@ def test_one_file_holds_both_sides(tmp_path):
     ("texts", "message"),
     [
         ({"de": "a\nb\nc\n", "en": "a\nb\n"}, "de has 3 lines, but .*en has 2"),
-        ({"de": "a\n", "en": "a\n", "links": "0-0\n\n"}, "de has 1 lines, but .*links has 2"),
+        ({"de": "a\n", "en": "a\n", "links": "0-0\n0-0\n"}, "de has 1 lines, but .*links has 2"),
         ({"de": "a\n", "en": "a\n", "links": "0-1\n"}, "links, line 1: the link 0-1 is out of range"),
         ({"de": "a\n", "en": "a\n", "links": "0:0\n"}, "links, line 1: expected a link"),
         ({"de": "a\n", "en": "a b c d\n"}, "en, line 1: the sentence has 4 words"),
@@ -186,14 +186,15 @@ def test_bleu_is_sacrebleus(corpus):
 
 
 def test_files_of_links_and_translations_are_scored(tmp_path, capsys):
-    de, en, gold, links, output, short = written(
+    de, en, gold, links, output, long, padded = written(
         tmp_path,
         de="a b\n\n",
         en="v w x y z\n\n",
         gold="0-0 1-1 1p2\n\n",
         links="0-0:0.9 1-2:0.6 0-4:0.5\n\n",
         output="v w x y\n\n",
-        short="0-0\n",
+        long="0-0\n\n0-0\n",
+        padded="v w x y\n\n\n\n",
     )
 
     def scores(gold, system):
@@ -203,5 +204,6 @@ def test_files_of_links_and_translations_are_scored(tmp_path, capsys):
     expected = pytest.approx({"aer": 40, "precision": 200 / 3, "recall": 50})
     assert scores(gold, links) == expected and scores(f"[{de},{en},{gold}]", links) == expected
     assert scores(en, output) == scores(f"[{de},{en}]", output) == pytest.approx({"bleu": 77.8800783})
-    assert main(["evaluate", "--gold", str(gold), "--system", str(short)]) == 1
-    assert "has 2 lines, but" in capsys.readouterr().err
+    assert scores(en, padded) == scores(f"[{de},{en}]", padded) == scores(en, output)
+    assert main(["evaluate", "--gold", str(gold), "--system", str(long)]) == 1
+    assert "has 2 lines (the last 1 blank), but" in capsys.readouterr().err

@@ -50,6 +50,8 @@ NEW_TREE = "1\ta\t_\tA\t_\t_\t0\tr\t_\t_\n2\tb\t_\tB\t_\t_\t1\ts\t_\t_\n\n"
         ("a b\n", None, TAGS, "a\tA\nb\tB\n\n"),
         ("a b\n", None, TREE, NEW_TREE),
         ("a/x b/y\n", None, TREE, NEW_TREE),
+        ("-DOCSTART- O\n\n# id = 1\na O\nb O\n", None, TREE, "# id = 1\n" + NEW_TREE),
+        (" # id = 1\n# tag confidence = 1 1\n(S (X a) (X b))\n", None, TREE, "# id = 1\n" + NEW_TREE),
     ],
 )
 def test_only_predicted_fields_change(tmp_path, content, label, answer, expected):

@@ -109,6 +109,37 @@ def test_each_job_of_a_sweep_has_its_own_folder(train):
     assert [json.loads(Path(f"my sweep/{job}/model.json").read_text())["config"]["seed"] for job in "01"] == [1, 2]
 
 
+@pytest.mark.parametrize("folds", [0, 2])
+def test_a_repeated_sweep_skips_its_finished_jobs(train, folds):
+    sweep = ["tagging/linear", "-m", f"data.folds={folds}", "output=sweep"]
+    first = train(*sweep, "seed=1")
+    written = {path: path.stat().st_mtime_ns for path in Path("sweep/0").rglob("*")}
+    both = train(*sweep, "seed=1,2")
+    assert both.status == 0 and both.out.startswith(first.out) and both.out.count("\n") == 2 * first.out.count("\n")
+    other = train(*sweep, "seed=3")
+    assert other.status == 1 and "sweep/0: holds a finished model that differs in seed" in other.err
+    assert {path: path.stat().st_mtime_ns for path in Path("sweep/0").rglob("*")} == written
+
+
+def test_a_translator_takes_every_setting_of_the_aligner():
+    (config,) = composed("translation/phrase", "model.aligner.agreement=false", "model.aligner.dictionary=a, b")
+    assert (config["model"]["aligner"]["agreement"], config["model"]["aligner"]["dictionary"]) == (False, "a, b")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["trian"], "there is no command 'trian'; did you mean train?"),
+        (["predict", "model", "--confidnce"], "predict does not take '--confidnce'; did you mean --confidence?"),
+        (["train", TAGGER, "--output", "x"], "train does not take '--output'; settings are written key=value"),
+    ],
+)
+def test_a_mistyped_command_or_option_suggests_the_right_one(command, capsys, arguments, message):
+    with pytest.raises(SystemExit, match="2"):
+        command(*arguments)
+    assert capsys.readouterr().err == f"structnlp: {message}\n"
+
+
 def test_a_sweep_splits_paths_at_commas_unless_they_name_a_file(command):
     assert [job["data"]["train"] for job in composed(TAGGER, "data.train=é,b c", sweep=True)] == ["é", "b c"]
     Path("é,b c").touch()
@@ -119,6 +150,10 @@ def test_a_sweep_splits_paths_at_commas_unless_they_name_a_file(command):
     ("arguments", "message"),
     [
         (["tagging/nueral"], "did you mean tagging/neural?"),
+        (["pcfg"], "did you mean constituency/pcfg or induction/pcfg?"),
+        ([TAGGER, "epochs=3"], "did you mean trainer.max_epochs?"),
+        (["translation/phrase", "model.aligner.agrement=false"], "did you mean model.aligner.agreement?"),
+        (["translation/phrase", "model.aligner.agreement=3"], "expected true or false"),
         ([TAGGER, "data=ud-ewtt"], "did you mean ud-ewt?"),
         ([TAGGER, "data.trian=a"], "did you mean data.train?"),
         ([TAGGER, "lr=1"], "did you mean learner.lr?"),

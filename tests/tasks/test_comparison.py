@@ -62,6 +62,19 @@ def test_two_files_are_scored_on_what_both_hold(compare, case):
     assert found == list(counts.items())
 
 
+@pytest.mark.parametrize("failure", ["(())", "()", "(ROOT ())", "(TOP)"])
+def test_a_failed_parse_is_a_sentence_with_no_brackets(compare, caplog, failure):
+    tree = "(TOP (S (NP (N a)) (V b)))\n"
+    scores = json.loads(compare(tree * 3, f"{failure}\n{tree}{failure}\n", "--json").out)
+    assert scores == pytest.approx({"f1": 50, "precision": 100, "recall": 100 / 3})
+    assert "no brackets: 2, the first on line 1" in caplog.text
+    assert "gold, line 2: " in compare(tree + failure, tree * 2).refusal()
+
+
+def test_a_parser_may_fail_on_every_sentence(compare):
+    assert json.loads(compare("(S (N a) (V b))\n", "(())\n", "--json").out)["recall"] == 0
+
+
 def test_the_table_of_labels(compare):
     lines = compare("a/A b/A\n", "a/A b/\x1bB\n", "--by-label").out.splitlines()
     assert list(map(str.split, lines)) == [

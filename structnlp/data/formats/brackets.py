@@ -3,7 +3,16 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from structnlp.data.formats.common import MISSING, Request, format_confidences, is_document_mark, split_tokens
+from structnlp.data.formats.common import (
+    CONFIDENCE_NOTES,
+    MAX_BLOCK,
+    MISSING,
+    Request,
+    comments_of,
+    format_confidences,
+    is_document_mark,
+    split_tokens,
+)
 from structnlp.data.sentence import Sentence, Source
 from structnlp.data.tree import ROOT, Tree
 from structnlp.schemes import Span
@@ -16,7 +25,7 @@ _ESCAPES = {"-LRB-": "(", "-RRB-": ")", "-LCB-": "{", "-RCB-": "}", "-LSB-": "["
 _ESCAPE = re.compile("|".join(_ESCAPES))
 _NO_BREAK_SPACE = "\u00a0"
 _ESCAPED = str.maketrans({"(": "-LRB-", ")": "-RRB-"} | dict.fromkeys(" \t\n\r", _NO_BREAK_SPACE))
-_CONFIDENCE_NOTES = ("# phrase confidence = ", "# tag confidence = ")
+_MOST_QUOTED = 30  # tokens of what should have been a leaf
 
 
 def is_note(text: str) -> bool:
@@ -63,6 +72,8 @@ class _OpenTree:
             self.phrases[place] = Span(first, len(self.leaves) - 1, label)
 
     def add_leaf(self, tag: str, leaf: str, line: int) -> None:
+        if len(self.leaves) >= MAX_BLOCK:
+            raise self.unbalanced(f"it has {MAX_BLOCK:,} words, which is the limit, on line {line}")
         if tag != _TRACE:
             self.tags.append(tag)
             self.leaves.append(leaf)
@@ -73,6 +84,8 @@ class _OpenTree:
 
     def sentence(self) -> Sentence:
         request, lines = self.request, self.comments + self.leaves
+        if not self.leaves and request.keep_failures:
+            return Sentence([], source=Source(request.path, request.format, [""], [self.line], [0]))
         if not self.leaves:
             raise request.error("the tree has no words, only empty elements", self.line)
         numbers = [self.line] * len(self.comments) + self.leaf_lines
@@ -91,7 +104,7 @@ def read(lines: Iterable[str], request: Request) -> Iterator[Sentence]:
     latest: list[str] | None = None  # what follows the latest "(", until the next bracket tells a phrase from a leaf
     for number, line in enumerate(lines, 1):
         if tree is None and is_note(line):
-            comments += [line] * line.startswith("#")
+            comments += [line] * line.lstrip(" \t").startswith("#")
             continue
         for token in split_tokens(line.replace("(", " ( ").replace(")", " ) ")):
             if token == "(":
@@ -109,19 +122,25 @@ def read(lines: Iterable[str], request: Request) -> Iterator[Sentence]:
                 if latest is None:
                     raise request.error(f"expected (tag word), found {token!r} with no tag", number)
                 latest.append(token)
+                if len(latest) > _MOST_QUOTED:
+                    raise _not_a_leaf(latest, request, number)
             else:
                 if latest is None:
                     tree.close()
                 elif len(latest) == 2:
                     tree.add_leaf(latest[0], latest[1], number)
-                else:
-                    raise request.error(f"expected (tag word), found ({' '.join(latest):.60})", number)
+                elif tree.leaves or not request.keep_failures or set(latest).difference(_ROOTS):
+                    raise _not_a_leaf(latest, request, number)
                 latest = None
                 if not tree.unclosed:
                     yield tree.sentence()
                     tree = None
     if tree is not None:
         raise tree.unbalanced("the input ends inside it")
+
+
+def _not_a_leaf(tokens: list[str], request: Request, line: int) -> Exception:
+    return request.error(f"expected (tag word), found ({' '.join(tokens):.60})", line)
 
 
 def bracketed(tree: Tree, tags: Sequence[str] | None, leaves: Iterable[str], root: str | None = ROOT) -> str:
@@ -142,9 +161,8 @@ def write(sentence: Sentence, source: Source | None) -> str:
     tree = sentence.tree or Tree(len(sentence), [])
     comments, leaves, root = list[str](), list(map(escape, sentence.words)), ROOT if source is None else source.root
     if source is not None:
-        comments, leaves = source.lines[: source.word_lines[0]], source.lines[source.word_lines[0] :]
-        comments = [line for line in comments if not line.startswith(_CONFIDENCE_NOTES)]
-    for note, values in zip(_CONFIDENCE_NOTES, (tree.confidence, sentence.confidence), strict=True):
+        comments, leaves = comments_of(source), source.lines[source.word_lines[0] :]
+    for note, values in zip(CONFIDENCE_NOTES, (tree.confidence, sentence.confidence), strict=True):
         if values:
             comments.append(note + " ".join(format_confidences(values)))
     return "\n".join([*comments, bracketed(tree, sentence.tags, leaves, root)]) + "\n"

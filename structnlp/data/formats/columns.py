@@ -16,8 +16,8 @@ from structnlp.data.formats.common import (
 )
 from structnlp.data.sentence import Sentence, Source
 
-# `#` and `#hashtag` are words in real corpora, so only `# key = value` is a comment.
-_COMMENT = re.compile(r"# [\w. -]+ = [^\t]*")
+# `#` and `#hashtag` are words in real corpora, so only `# key = value` and CoNLL-U's own notes are comments.
+_COMMENT = re.compile(r"[ \t]*# ([\w. -]+ = [^\t]*|(sent_id|text) ?=[^\t]*|newdoc|newpar)")
 _HEADER = re.compile(r"(?i:words?|tokens?|form|text)\s(.*\s)?([Tt]ags?|[Ll]abels?|TAG|LABEL|pos|ner|chunk)")
 
 
@@ -28,7 +28,7 @@ def is_note(text: str) -> bool:
 def read(lines: Iterable[str], request: Request) -> Iterator[Sentence]:
     first_line = width = tag_column = 0
     names: list[str] = []
-    for block in sentence_blocks(lines, is_note):
+    for block in sentence_blocks(lines, is_note, request.path):
         rows = pick(block.lines, block.rows)
         if not first_line:
             first_line, width = block.numbers[block.rows[0]], len(split_fields(rows[0]))

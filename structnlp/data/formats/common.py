@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Literal, NamedTuple
 
 from structnlp.data.sentence import Source
@@ -10,6 +10,8 @@ from structnlp.errors import InputError
 
 Gold = Literal["tags", "trees", "brackets"] | None
 MISSING = "_"
+CONFIDENCE_NOTES = ("# phrase confidence = ", "# tag confidence = ")
+MAX_BLOCK = 250_000  # lines with no blank one, or words of a tree: such a file is refused without being read whole
 _DOCUMENT_MARK = "-DOCSTART-"
 
 
@@ -22,6 +24,7 @@ class Request:
     label: str | int | None
     gold: Gold
     usual_column: int | None = None
+    keep_failures: bool = False
 
     def error(self, cause: str, line: int | None = None) -> InputError:
         return InputError(cause, self.path, line)
@@ -75,14 +78,20 @@ def placed(source: Source, rows: Iterable[str]) -> Iterable[str]:
     return lines
 
 
+def comments_of(source: Source) -> list[str]:
+    """Those above the first word, but for the confidences of an earlier answer."""
+    lines = (line.lstrip(" \t") for line in source.lines[: source.word_lines[0]])
+    return [line for line in lines if line.startswith("#") and not line.startswith(CONFIDENCE_NOTES)]
+
+
 def is_document_mark(text: str) -> bool:
     return _DOCUMENT_MARK in text and text.lstrip(" \t").startswith(_DOCUMENT_MARK)
 
 
-def sentence_blocks(lines: Iterable[str], is_note: Callable[[str], bool]) -> Iterator[Block]:
+def sentence_blocks(lines: Iterable[str], is_note: Callable[[str], bool], path: str) -> Iterator[Block]:
     """Each sentence's lines. Notes (comments, document marks) that stand alone join the next sentence, or the last."""
     finished = notes = None
-    for block in _runs(lines, is_note):
+    for block in _runs(lines, is_note, path):
         block = _joined(notes, block) if notes else block
         notes = None if block.rows else block
         if block.rows:
@@ -93,14 +102,17 @@ def sentence_blocks(lines: Iterable[str], is_note: Callable[[str], bool]) -> Ite
         yield _joined(finished, notes) if notes else finished
 
 
-def _runs(lines: Iterable[str], is_note: Callable[[str], bool]) -> Iterator[Block]:
+def _runs(lines: Iterable[str], is_note: Callable[[str], bool], path: str) -> Iterator[Block]:
     """The lines between blank ones, cut again where a document mark follows a row."""
     end = 1
     for has_text, group in groupby(lines, bool):
-        run = list(group)
+        run = list(islice(group, MAX_BLOCK + 1 if has_text else None))
         start, end = end, end + len(run)
         if not has_text:
             continue
+        if len(run) > MAX_BLOCK:
+            cause = f"no blank line ends this sentence within {MAX_BLOCK:,} lines, which is the limit"
+            raise InputError(cause, path, start)
         text = "\n".join(run)
         if _DOCUMENT_MARK in text:
             yield from _cut_at_marks(run, start, is_note)

@@ -8,8 +8,13 @@ from structnlp.data.sentence import Sentence, Source
 
 def read(lines: Iterable[str], request: Request) -> Iterator[Sentence]:
     for sentence in read_every_line(lines, request):
-        if len(sentence.words) > 1 or (sentence.words and not is_document_mark(sentence.words[0])):
+        if sentence.words and not _is_mark(sentence.words):
             yield sentence
+
+
+def _is_mark(words: list[str]) -> bool:
+    """Alone, or with the columns that CoNLL files give it."""
+    return is_document_mark(words[0]) and all(word in ("-X-", "O") or is_document_mark(word) for word in words)
 
 
 def read_every_line(lines: Iterable[str], request: Request) -> Iterator[Sentence]:

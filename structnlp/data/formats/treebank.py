@@ -17,6 +17,7 @@ from structnlp.data.formats.common import (
     MISSING,
     Block,
     Request,
+    comments_of,
     format_confidences,
     is_document_mark,
     join_block,
@@ -28,8 +29,10 @@ from structnlp.data.formats.common import (
 )
 from structnlp.data.sentence import UNKNOWN_HEAD, Sentence, Source
 
+FORMATS = ("conllu", "conllx")
 WIDTH, SHORT_WIDTH = len(DEFAULT_FIELDS), 8
-ID, FORM, UPOS, HEAD, DEPREL, MISC = map(DEFAULT_FIELDS.index, ["id", "form", "upos", "head", "deprel", "misc"])
+ID, FORM, UPOS, XPOS = map(DEFAULT_FIELDS.index, ["id", "form", "upos", "xpos"])
+HEAD, DEPREL, MISC = map(DEFAULT_FIELDS.index, ["head", "deprel", "misc"])
 TAG_NAMES = ("upos", "xpos", "feats")
 INPUT_NAMES = ("lemma", *TAG_NAMES)
 _INPUT_COLUMNS = {name: DEFAULT_FIELDS.index(name) for name in INPUT_NAMES}
@@ -52,7 +55,7 @@ def split_row(text: str) -> list[str]:
 
 def read(lines: Iterable[str], request: Request) -> Iterator[Sentence]:
     tag_column = _tag_column(request)
-    for block in sentence_blocks(lines, is_note):
+    for block in sentence_blocks(lines, is_note, request.path):
         word_lines, columns = _tidy_words(block) or _checked_words(block, request)
         sentence = Sentence(
             columns[FORM],
@@ -163,10 +166,20 @@ def _check_tree(sentence: Sentence, heads: list[int], single_root: bool) -> None
         raise sentence.error("a second word has head 0; CoNLL-U allows one root (CoNLL-X allows several)", second)
 
 
-def write(sentence: Sentence, source: Source | None) -> str:
+def as_source(sentence: Sentence) -> Source:
+    """The sentence's own rows or, if it came in another format, new ones under its comments."""
+    source = sentence.source
+    if source and source.format in FORMATS:
+        return source
+    rows = list(map("\t".join, zip(*_padded([_word_numbers(len(sentence)), sentence.words]), strict=True)))
     if source is None:
-        columns = _answered(sentence, _padded([_word_numbers(len(sentence)), sentence.words]), UPOS)
-        return join_block(map("\t".join, zip(*columns, strict=True)))
+        return Source("", "conllu", rows, range(1, len(rows) + 1), range(len(rows)), UPOS)
+    notes = comments_of(source)
+    numbers = [source.numbers[0]] * len(notes) + [source.numbers[line] for line in source.word_lines]
+    return Source(source.path, "conllu", notes + rows, numbers, range(len(notes), len(notes) + len(rows)), UPOS)
+
+
+def write(sentence: Sentence, source: Source) -> str:
     rows = pick(source.lines, source.word_lines)
     columns = _answered(sentence, split_table(rows, WIDTH) or _transposed(map(split_row, rows)), source.tag_column)
     lines = list(placed(source, map("\t".join, zip(*columns, strict=True))))

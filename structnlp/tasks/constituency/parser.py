@@ -5,14 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from structnlp.data import Sentence, Tree
-from structnlp.data.sentence import Source
+from structnlp.data.formats import treebank
 from structnlp.schemes import Span
 from structnlp.tasks.answers import Token
 from structnlp.tasks.constituency.conventions import Conventions
 from structnlp.tasks.constituency.metrics import BracketCounts
 from structnlp.tasks.model import Model
-
-_XPOS = 4
 
 
 class ConstituencyParser(Model):
@@ -49,13 +47,5 @@ class ConstituencyParser(Model):
         heads, relations = self.conventions.head_rules.dependencies(answer.tree, answer.tags)
         others = answer.alternatives and list(map(self.as_dependencies, answer.alternatives))
         changes: dict[str, Any] = {"heads": heads, "relations": relations, "alternatives": others}
-        return replace(answer, tree=None, confidence=None, source=_as_conllu(answer), **changes)
-
-
-def _as_conllu(answer: Sentence) -> Source:
-    source = answer.source
-    if source and source.format in ("conllu", "conllx"):
-        return replace(source, tag_column=_XPOS)
-    rows = ["\t".join([str(number), word, *"_" * 8]) for number, word in enumerate(answer.words, 1)]
-    numbers = [source.numbers[line] for line in source.word_lines] if source else range(1, len(rows) + 1)
-    return Source(source.path if source else "", "conllu", rows, numbers, range(len(rows)), _XPOS)
+        source = replace(treebank.as_source(answer), tag_column=treebank.XPOS)
+        return replace(answer, tree=None, confidence=None, source=source, **changes)

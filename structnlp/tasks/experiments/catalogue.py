@@ -1,6 +1,5 @@
 """The packaged experiments: their names, and their default settings."""
 
-import difflib
 import re
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
@@ -10,7 +9,7 @@ from typing import Any, cast
 import hydra
 from omegaconf import DictConfig, OmegaConf
 
-from structnlp.errors import InputError
+from structnlp.errors import InputError, suggestion
 
 _PACKAGE = Path(__file__).resolve().parents[2]
 CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
@@ -28,11 +27,6 @@ def experiments() -> dict[str, str]:
         path.relative_to(folder).with_suffix("").as_posix(): path.read_text("utf-8").splitlines()[1].removeprefix("# ")
         for path in sorted(folder.rglob("*.yaml"))
     }
-
-
-def suggestion(typed: str, choices: Iterable[str], otherwise: str) -> str:
-    close = difflib.get_close_matches(typed, list(choices), n=1)
-    return f"did you mean {close[0]}?" if close else otherwise
 
 
 def groups() -> dict[str, list[str]]:

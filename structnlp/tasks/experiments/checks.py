@@ -9,8 +9,8 @@ from typing import Any
 
 from hydra.utils import get_class
 
-from structnlp.errors import InputError
-from structnlp.tasks.experiments.catalogue import groups, suggestion
+from structnlp.errors import InputError, suggestion
+from structnlp.tasks.experiments.catalogue import groups
 from structnlp.tasks.experiments.overrides import DATA_FILES, PATHS
 from structnlp.tasks.experiments.settings import flatten
 
@@ -30,10 +30,8 @@ def check_keys(keys: Collection[str], defaults: Mapping[str, Any]) -> None:
         if key.startswith("model.") and "model._target_" in keys:  # a user's own model has its own settings
             continue
         if ".".join(key.split(".")[:2]) not in _trainer_types():  # which may go on, as in trainer.logger._target_
-            known = packaged | set(_trainer_types())
-            same_name = [name for name in sorted(known) if name.endswith(f".{key}")]
-            hint = suggestion(key, known, "`structnlp config` prints the keys")
-            raise InputError(f"there is no setting {key}; {f'did you mean {same_name[0]}?' if same_name else hint}")
+            hint = suggestion(key, packaged | set(_trainer_types()), "`structnlp config` prints the keys")
+            raise InputError(f"there is no setting {key}; {hint}")
 
 
 def check_values(config: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:

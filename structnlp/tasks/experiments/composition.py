@@ -11,8 +11,8 @@ from hydra.errors import ConfigCompositionException, HydraException, OverridePar
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from structnlp.errors import InputError
-from structnlp.tasks.experiments.catalogue import chosen_groups, compose, groups, suggestion
+from structnlp.errors import InputError, suggestion
+from structnlp.tasks.experiments.catalogue import chosen_groups, compose, default_settings, groups
 from structnlp.tasks.experiments.checks import check_keys
 
 
@@ -34,6 +34,8 @@ def job_settings(
     for choices in product(*(options[key] for key in chosen)):
         base = _composed(experiment, dict(zip(chosen, map(str, choices), strict=True)))
         defaults = cast(dict[str, Any], OmegaConf.to_container(base))
+        if "aligner" in defaults.get("model", {}) and any(key.startswith("model.aligner.") for key in plain):
+            defaults["model"]["aligner"] |= default_settings("translation/align")["model"]  # a translator lists few
         check_keys(overrides, defaults)
         for combination in product(*(options[key] for key in plain)):
             composed = deepcopy(base) if sweep else base

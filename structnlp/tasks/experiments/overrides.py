@@ -1,5 +1,6 @@
 """What a user typed, or wrote in a YAML file, as overrides in Hydra's grammar."""
 
+import io
 import json
 import os
 from itertools import accumulate, pairwise
@@ -11,7 +12,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from structnlp.data.files import parse_paths
+from structnlp.data.files import parse_paths, read_texts
 from structnlp.errors import InputError
 from structnlp.tasks.experiments.catalogue import groups
 from structnlp.tasks.experiments.settings import flatten
@@ -36,9 +37,8 @@ _BRINGS = {
 
 def read_request(target: str, arguments: list[str], sweep: bool) -> tuple[str, dict[str, str]]:
     """The experiment that ``target`` is or names, and each override's value by its key. Arguments win over a file."""
-    experiment, from_file = (
-        _read_file(Path(target).expanduser()) if target.endswith((".yaml", ".yml")) else (target, {})
-    )
+    is_file = target.lower().removesuffix(".gz").endswith((".yaml", ".yml"))
+    experiment, from_file = _read_file(Path(target).expanduser()) if is_file else (target, {})
     typed = dict(_read_argument(argument, sweep) for argument in arguments)
     for choice, keys in _BRINGS.items():
         if choice in typed and (choice == "data.name" or typed[choice] != from_file.get(choice)):
@@ -79,15 +79,14 @@ def _split_at_commas(text: str) -> list[str]:
 
 
 def _read_file(path: Path) -> tuple[str, dict[str, str]]:
+    text = io.StringIO("\n".join(read_texts(path)))
     try:
-        settings = OmegaConf.to_container(OmegaConf.load(path))
+        settings = OmegaConf.to_container(OmegaConf.load(text))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         hint = "; after a line such as `learner: svm`, write `learner.lr: 0.1`" * ("duplicate" in str(error.problem))
         raise InputError(f"not valid YAML: {error.problem}{hint}", path, line) from error
-    except OSError as error:
-        raise InputError(f"cannot be read: {error.strerror or error}", path) from error
-    except (yaml.YAMLError, OmegaConfBaseException, UnicodeError) as error:
+    except (yaml.YAMLError, OmegaConfBaseException, OSError) as error:  # the last is for a lone number
         raise InputError(f"not valid YAML: {error}", path) from error
     if not isinstance(settings, dict) or not isinstance(settings.get("experiment"), str):
         raise InputError("expected a line such as `experiment: dependency/neural`; `structnlp list` names them", path)

@@ -3,6 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+# These say where and how a run is carried out, and not what it learns.
+_INCIDENTAL = {
+    *("output", "overwrite", "checkpoint_seconds", "cluster"),
+    *("trainer.enable_progress_bar", "trainer.logger", "trainer.devices", "trainer.num_nodes"),
+}
+
 
 def flatten(settings: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
     """Each value under its whole path.
@@ -14,3 +20,12 @@ def flatten(settings: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
     for key, value in settings.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
     return flat
+
+
+def essential(experiment: str, config: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that two runs must share to count as the same, under dotted keys."""
+    return {"experiment": experiment} | {
+        key: value
+        for key, value in flatten(config).items()
+        if not _INCIDENTAL & {key.partition(".")[0], ".".join(key.split(".")[:2])}
+    }

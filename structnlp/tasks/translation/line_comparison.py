@@ -9,7 +9,7 @@ from structnlp.data.detection import LINES_EXAMINED, detect_format
 from structnlp.data.files import FilePath, Files, input_name, read_texts
 from structnlp.data.formats.common import split_tokens
 from structnlp.data.formats.links import are_links, parse_links
-from structnlp.data.parallel import check_line_counts, read_in_step
+from structnlp.data.parallel import in_step, read_in_step
 from structnlp.errors import InputError
 from structnlp.tasks.translation.metrics import BleuCounts, LinkCounts
 
@@ -36,8 +36,9 @@ def compare_lines(gold: Any, system: FilePath, format: str, encoding: str | None
     """``gold`` is a file of links or references, or the list of a corpus's source, target and links."""
     name = input_name(system)
     if isinstance(gold, list | tuple):
-        expected, (lines,) = list(read_pairs(gold, encoding)), read_in_step([system], encoding)
-        check_line_counts(input_name(gold[0]), len(expected), name, len(lines))
+        expected = list(read_pairs(gold, encoding))
+        sides = [[" ".join(pair.words) for pair in expected], [" ".join(pair.target or ()) for pair in expected]]
+        lines = in_step([*map(input_name, gold[:2]), name], sides + read_in_step([system], encoding))[-1]
         if format == "links" and expected[0].links is None:
             raise InputError("holds links, but --gold names none; expected [SOURCE,TARGET,LINKS] or LINKS", name)
         sizes: list[Any] = [(len(pair.words), len(pair.target or ())) for pair in expected]

@@ -1,0 +1,61 @@
+"""Files that would pass for columns or text, and give the wrong words or labels. Naming the format overrules this."""
+
+from collections.abc import Iterable
+from itertools import pairwise
+
+from structnlp.data.formats.common import split_fields, split_tokens
+from structnlp.errors import InputError
+from structnlp.schemes import is_span_tag
+
+_MOST = 0.6
+_FEWEST_ROWS = 3  # less may be chance
+_FEWEST_SENTENCES = 20
+
+
+def mostly(votes: Iterable[object]) -> bool:
+    """Most lines decide, not all, so that a damaged line is reported by its format's reader."""
+    cast = list(map(bool, votes))
+    return sum(cast) > _MOST * len(cast)
+
+
+def refuse_json(path: str, rows: list[str]) -> None:
+    if mostly(row.lstrip().startswith(('{"', '["')) and row.endswith(("}", "]", ",")) for row in rows):
+        raise InputError(f"is JSON; expected one of the text formats, such as CoNLL columns {_overruled('text')}", path)
+
+
+def refuse_other_table(path: str, sentences: list[list[str]]) -> None:
+    """``sentences`` are the first blocks of rows."""
+    if sum(map(len, sentences)) >= _FEWEST_ROWS and (cause := _oddity(sentences)):
+        raise InputError(f"{cause} {_overruled('columns')}", path)
+
+
+def _overruled(format: str) -> str:
+    return f"(data.format={format} or --format {format} reads it as it is)"
+
+
+def _oddity(sentences: list[list[str]]) -> str | None:
+    rows = [row for sentence in sentences for row in sentence]
+    cells = list(map(split_fields, rows))
+    neighbours = [pair for sentence in sentences for pair in pairwise(map(split_fields, sentence))]
+    if not mostly(len(row) > 1 for row in cells):
+        return None
+    if mostly(_follows(row[0], following[0]) for row, following in neighbours):
+        return "the first column numbers the rows; remove it, as the word comes first"
+    if _are_span_tags([row[0] for row in cells]) and not _are_span_tags([row[-1] for row in cells]):
+        return "the first column holds the labels; put the word first and its label last"
+    if len(cells[0]) > 2 and mostly(row[0] == other[0] and row[1:-1] != other[1:-1] for row, other in neighbours):
+        return "the first column is the same through a sentence; remove it, as the word comes first"
+    widths = {(len(row), len(split_tokens(text))) for row, text in zip(cells, rows, strict=True)}
+    if len(widths) == 1 and len(set(*widths)) == 2:
+        return "every row has both tabs and spaces between its columns; use one or the other"
+    if not neighbours and len(rows) >= _FEWEST_SENTENCES:
+        return "a blank line follows every word; keep only those between sentences"
+    return None
+
+
+def _follows(cell: str, following: str) -> bool:
+    return cell.isdecimal() and len(cell) < 10 and following == str(int(cell) + 1)
+
+
+def _are_span_tags(column: list[str]) -> bool:
+    return all(map(is_span_tag, column)) and any("-" in cell for cell in column)
