@@ -56,7 +56,7 @@ def survey_conventions(
     own: dict[str, Any] = {name: _names(name, settings[name]) for name in ("punctuation", "function_tags")}
     own["head_rules"] = None
     if path := settings["head_rules"]:
-        own["head_rules"] = list(read_texts(Path(path).expanduser(), "utf-8"))
+        own["head_rules"] = list(read_texts(Path(path).expanduser()))
         HeadRules(own["head_rules"], (), path)  # for errors that name the file
     conventions = Conventions(**own)
     labels = Counter(phrase.label for sentence in sentences for phrase in conventions.learnt_tree(sentence).phrases)

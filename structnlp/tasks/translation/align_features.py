@@ -21,11 +21,13 @@ _COMMON = 300  # a feature of more entries is scaled down, or L-BFGS would take 
 def read_dictionary(path: FilePath) -> list[tuple[str, str]]:
     """Lines of a source word and a target word."""
     entries = []
-    for number, text in read_lines(path, "utf-8"):
+    for number, text in read_lines(path):
         if len(words := split_tokens(text)) == 2:
             entries.append((words[0], words[1]))
         elif words:
             raise InputError(f"expected a source word and a target word, found {text!r:.60}", input_name(path), number)
+    if not entries:
+        raise InputError("the dictionary is empty; expected lines of a source word and a target word", input_name(path))
     return entries
 
 

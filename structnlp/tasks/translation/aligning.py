@@ -8,9 +8,9 @@ import yaml
 
 from structnlp.data import Sentence
 from structnlp.data.sentence import Link
-from structnlp.errors import InputError
+from structnlp.errors import InputError, suggestion
 from structnlp.learners.ascent import fit
-from structnlp.tasks.experiments.catalogue import CONFIGS, suggestion
+from structnlp.tasks.experiments.catalogue import CONFIGS
 from structnlp.tasks.experiments.checks import check_values
 from structnlp.tasks.translation.aligner import Aligner
 
