@@ -1,13 +1,19 @@
-"""Files that would pass for columns or text, and give the wrong words or labels. Naming the format overrules this."""
+"""Files that would pass for what they are not, and give the wrong words or labels."""
 
-from collections.abc import Iterable
-from itertools import pairwise
+import logging
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from itertools import chain, pairwise
 
 from structnlp.data.formats.common import split_fields, split_tokens
+from structnlp.data.sentence import Sentence
 from structnlp.errors import InputError
 from structnlp.schemes import is_span_tag
 
+_log = logging.getLogger(__name__)
+
 _MOST = 0.6
+_MOST_STRAY = 0.05  # of the tags, in a corpus that is meant to mark spans
 _FEWEST_ROWS = 3  # less may be chance
 _FEWEST_SENTENCES = 20
 
@@ -27,6 +33,19 @@ def refuse_other_table(path: str, sentences: list[list[str]]) -> None:
     """``sentences`` are the first blocks of rows."""
     if sum(map(len, sentences)) >= _FEWEST_ROWS and (cause := _oddity(sentences)):
         raise InputError(f"{cause} {_overruled('columns')}", path)
+
+
+def warn_of_stray_tag(sentences: Sequence[Sentence]) -> None:
+    """One slip, such as 0 for O, turns a corpus of spans into one of plain classes."""
+    counts = Counter(chain.from_iterable(sentence.tags or () for sentence in sentences))
+    strays = {tag for tag in counts if not is_span_tag(tag)}
+    if 0 < sum(map(counts.__getitem__, strays)) <= _MOST_STRAY * counts.total() and _are_span_tags(
+        counts.keys() - strays
+    ):
+        places = ((each, word, tag) for each in sentences for word, tag in enumerate(each.tags or ()))
+        sentence, word, tag = next(place for place in places if place[2] in strays)
+        cause = f"the tag {tag!r} marks no span, so all tags are taken as plain classes, with no F1"
+        _log.warning("%s", sentence.error(cause, word))
 
 
 def _overruled(format: str) -> str:
@@ -57,5 +76,5 @@ def _follows(cell: str, following: str) -> bool:
     return cell.isdecimal() and len(cell) < 10 and following == str(int(cell) + 1)
 
 
-def _are_span_tags(column: list[str]) -> bool:
+def _are_span_tags(column: Collection[str]) -> bool:
     return all(map(is_span_tag, column)) and any("-" in cell for cell in column)

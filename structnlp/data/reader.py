@@ -59,7 +59,8 @@ def read_sentences(
         keep_failures: whether brackets with no words, such as a parser's ``(())``, are an empty sentence and no fault.
     """
     if isinstance(path, list | tuple):
-        raise InputError("expected one file, found a list; only the translation experiments read parallel text")
+        remedy = "only the translation experiments read parallel text, and -o names an output file"
+        raise InputError(f"expected one file, found a list; {remedy}")
     file: Any = path
     name = input_name(file)
     if format not in (None, "auto", *FORMATS):

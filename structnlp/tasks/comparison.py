@@ -12,6 +12,7 @@ from structnlp.data import Sentence, Tree, read_sentences
 from structnlp.data.files import FilePath, Files, input_name, is_standard_stream
 from structnlp.data.formats.brackets import unescape
 from structnlp.data.formats.common import MISSING
+from structnlp.data.lookalikes import warn_of_stray_tag
 from structnlp.data.sentence import UNKNOWN_HEAD
 from structnlp.errors import InputError
 from structnlp.schemes import detect_scheme, spans_from_tags
@@ -104,6 +105,7 @@ def _compare_annotations(
     for side, path in zip(sides, (gold, system), strict=True):
         if set(chain.from_iterable(sentence.tags or [] for sentence in side)) <= {MISSING}:
             raise InputError("has no tags, and the two files have no kind of tree in common", input_name(path))
+    warn_of_stray_tag(sides[0])
     spans = detect_scheme(sentence.tags or [] for sentence in sides[0]) is not None
     compare, scores = partial(TaggingCounts.compare, spans=spans), partial(TaggingCounts.scores, spans=spans)
     return _report(pairs, compare, scores, _spans if spans else _tags)

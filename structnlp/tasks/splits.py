@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from structnlp.data import CORPORA, Sentence, locate_corpus, locate_parallel
 from structnlp.data.files import Files
+from structnlp.data.lookalikes import warn_of_stray_tag
 from structnlp.data.reader import MissingAnnotation
 from structnlp.errors import InputError
 from structnlp.tasks.model import Model, Reading
@@ -44,12 +45,17 @@ def read_dataset(data: Mapping[str, Any], model: type[Model]) -> Dataset:
     scoring = Reading("score", data["format"], data["encoding"], data["label"])
     paths = _paths(data, model.sample or _SAMPLES[str(model.gold)])
     splits = [list(model.read(paths[0], scoring._replace(purpose="train")))]
+    if model.gold == "tags":
+        warn_of_stray_tag(splits[0])
     for split, path in zip(Dataset._fields[1:], paths[1:], strict=True):
         try:
             splits.append(list(model.read(path, scoring)) if path else [])
         except MissingAnnotation as error:
-            if model.is_supervised or data[split]:
+            if model.is_supervised:
                 raise
+            if data[split]:
+                cause = f"data.{split} only scores this model, so it must be annotated or left out: {error.cause}"
+                raise InputError(cause, error.path, error.line) from error
             _log.info("The corpus's %s set will not be scored: %s", split, error.cause)
             splits.append([])
     return Dataset(*splits)

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from structnlp.data.locating import SAMPLES
 from structnlp.tasks.blueprint import MODELS
 from structnlp.tasks.experiments.catalogue import experiments
 from structnlp.tasks.experiments.launch import launch
@@ -185,6 +186,7 @@ def test_a_sweep_splits_paths_at_commas_unless_they_name_a_file(command):
         ([TAGGER, "data.train=absent.txt"], "absent.txt: cannot be read"),
         ([TAGGER, "data.dev=dev.txt"], "neither data.train nor a corpus name"),
         (["dependency/neural", "data=sample-chunks"], "line 1: expected trees"),
+        (["induction/hmm", "data=sample", f"data.dev={SAMPLES / 'dev.en'}"], "data.dev only scores this model"),
         (["absent.yaml"], "absent.yaml: cannot be read"),
     ],
 )

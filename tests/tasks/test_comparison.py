@@ -71,6 +71,12 @@ def test_a_failed_parse_is_a_sentence_with_no_brackets(compare, caplog, failure)
     assert "gold, line 2: " in compare(tree + failure, tree * 2).refusal()
 
 
+def test_a_stray_tag_among_spans_is_named(compare, train, caplog):
+    text = "a B-X\nb O\nc O\n\n" * 9 + "a B-X\nb 0\n"
+    assert compare(text, text).out == "accuracy 100.00\n" and train("tagging/linear", "data.train=gold").status == 0
+    assert caplog.text.count("gold, line 38: the tag '0' marks no span") == 2
+
+
 def test_a_parser_may_fail_on_every_sentence(compare):
     assert json.loads(compare("(S (N a) (V b))\n", "(())\n", "--json").out)["recall"] == 0
 

@@ -49,7 +49,7 @@ def read_request(target: str, arguments: list[str], sweep: bool) -> tuple[str, d
 def _read_argument(argument: str, sweep: bool) -> tuple[str, str]:
     key, equals, value = argument.partition("=")
     if not key or not equals:
-        raise InputError(f"expected key=value, found {argument!r}")
+        raise InputError(f"expected key=value, found {argument!r}; a training file is given as data.train=FILE")
     key = _full_key(key.lstrip("+"))
     is_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
     if key.startswith("model.") and key.endswith("templates") and value.startswith("["):
