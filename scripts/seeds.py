@@ -7,7 +7,7 @@ from pathlib import Path
 
 from runs import train
 
-Scores = Mapping[str, Mapping[str, float]]  # by split
+Scores = dict[str, dict[str, float]]  # by split
 
 
 def parse_options(description: str | None, seeds: int) -> argparse.Namespace:

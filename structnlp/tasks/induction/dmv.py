@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from structnlp.data import Sentence, Vocabulary, read_sentences
-from structnlp.data.files import FilePath, input_name
+from structnlp.data.files import Files
 from structnlp.data.formats.common import MISSING
 from structnlp.data.reader import MissingAnnotation
 from structnlp.learners.multinomials import Multinomials
@@ -62,7 +62,7 @@ class DMVInducer(TableModel):
         self._first_counts: dict[str, Tensor] = {}
 
     @classmethod
-    def read(cls, path: FilePath | None, reading: Reading) -> Iterator[Sentence]:
+    def read(cls, path: Files, reading: Reading) -> Iterator[Sentence]:
         """Tags are an input. To be scored against, Penn brackets give their heads by Collins's rules."""
         purpose, format, encoding, label, _ = reading
         gold: Any = "given" if purpose != "score" else "any" if label is None else "trees"
@@ -73,7 +73,7 @@ class DMVInducer(TableModel):
                 tree = conventions.learnt_tree(sentence)
                 sentence.heads = conventions.head_rules.dependencies(tree, sentence.tags or [])[0]
             if purpose == "score" and sentence.heads is None:
-                raise MissingAnnotation("expected trees in CoNLL-U, CoNLL-X or Penn brackets", input_name(path))
+                raise MissingAnnotation("expected trees in CoNLL-U, CoNLL-X or Penn brackets", sentence.error("").path)
             yield sentence
 
     @classmethod

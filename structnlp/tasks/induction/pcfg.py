@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from structnlp.data import Sentence, Tree, Vocabulary, read_sentences
-from structnlp.data.files import FilePath
+from structnlp.data.files import Files
 from structnlp.learners.protocol import Problem
 from structnlp.nn.padding import pad
 from structnlp.schemes import Span
@@ -66,7 +66,7 @@ class PCFGInducer(Model):
         self.register_buffer("batches", torch.tensor(0))
 
     @classmethod
-    def read(cls, path: FilePath | None, reading: Reading) -> Iterator[Sentence]:
+    def read(cls, path: Files, reading: Reading) -> Iterator[Sentence]:
         if reading.purpose == "train":  # which passes over long sentences, and so need not refuse them
             return read_sentences(path, reading.format, reading.encoding, gold=None)
         return super().read(path, reading)
@@ -137,7 +137,7 @@ class PCFGInducer(Model):
     def _annotated(self, sentence: Sentence, symbols: Tensor, sure: Tensor, confidence: bool) -> Sentence:
         """Punctuation goes in the smallest phrase that has words on both sides of it, or else in the largest."""
         places, length = parsed_places(sentence), len(sentence)
-        tags, sure_of_tags, phrases = [_PUNCTUATION_TAG] * length, [1.0] * length, {}
+        tags, sure_of_tags, phrases = [_PUNCTUATION_TAG] * length, [1.0] * length, dict[Span, float]()
         is_span = symbols >= 0
         found = zip(is_span.nonzero().tolist(), symbols[is_span].tolist(), sure[is_span].tolist(), strict=True)
         for (first, last), symbol, probability in sorted(found, key=lambda each: (each[0][0], -each[0][1])):
@@ -145,7 +145,7 @@ class PCFGInducer(Model):
                 tags[places[first]], sure_of_tags[places[first]] = self.labels[symbol], probability
             else:
                 ends = (places[first], places[last]) if phrases else (0, length - 1)
-                phrases[Span(*ends, self.labels[symbol])] = probability
+                phrases[Span(ends[0], ends[1], self.labels[symbol])] = probability
         tree = Tree(length, list(phrases), list(phrases.values()) if confidence else None)
         return Sentence(sentence.words, tags, confidence=sure_of_tags if confidence else None, tree=tree)
 

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from structnlp.data import BatchPlan, Sentence, Vocabulary, read_sentences
-from structnlp.data.files import FilePath
+from structnlp.data.files import FilePath, Files
 from structnlp.data.formats.translations import answer_lines, format_translation
 from structnlp.data.writer import write_texts
 from structnlp.learners.expectation import Expectation
@@ -84,7 +84,7 @@ class Segmenter(TableModel):
         self._first_counts: dict[str, Tensor] = {}
 
     @classmethod
-    def read(cls, path: FilePath | None, reading: Reading) -> Iterator[Sentence]:
+    def read(cls, path: Files, reading: Reading) -> Iterator[Sentence]:
         return read_sentences(path, reading.format, reading.encoding, gold=None, keep_lines=True)
 
     def write(self, answers: Iterable[Sentence], path: FilePath | None, encoding: str | None) -> None:

@@ -70,5 +70,9 @@ def tied_features(name: str, classes: Sequence[Hashable]) -> sparse.csr_array:
     """
     names = [[symbol, *[("class", own)] * (own is not None)] for symbol, own in enumerate(classes)]
     either = (0, None), (1, None)
-    axes = {"root": [names], "dependents": [names, either, names], "decisions": [names, either, either, [(0,), (1,)]]}
+    axes: dict[str, list[Sequence[Sequence[Hashable]]]] = {
+        "root": [names],
+        "dependents": [names, either, names],
+        "decisions": [names, either, either, [(0,), (1,)]],
+    }
     return indicator_features(product(*cell) for cell in product(*axes[name]))
