@@ -36,7 +36,8 @@ def hmmlearn(column: np.ndarray, lengths: list[int], start: list[np.ndarray], it
     from hmmlearn.hmm import CategoricalHMM
 
     # "scaling" is the faster of its two implementations.
-    model = CategoricalHMM(len(start[0]), n_iter=iterations, tol=-np.inf, init_params="", implementation="scaling")
+    options = {"n_iter": iterations, "tol": -np.inf, "init_params": "", "implementation": "scaling"}
+    model = CategoricalHMM(len(start[0]), n_features=start[2].shape[1], **options)
     model.startprob_, model.transmat_, model.emissionprob_ = (each.copy() for each in start)
     return list(model.fit(column, lengths).monitor_.history)
 

@@ -19,7 +19,7 @@ ROWS = {
     "plain": ["induction/hmm", "model.truecase=true"],
     "em": ["induction/feature-hmm", "learner=em", "model.iterations=100"],
 }
-ROWS |= {f"{name}-as-written": [*row, "model.truecase=false"] for name, row in ROWS.items()}
+ROWS |= {f"{name}-as-written": [*ROWS[name], "model.truecase=false"] for name in ("direct", "plain")}
 COLUMNS = [("test", "many_to_one"), ("test", "one_to_one"), ("test", "v_measure"), ("dev", "many_to_one")]
 
 
