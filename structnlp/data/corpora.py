@@ -14,6 +14,8 @@ class CorpusFile:
 
 @dataclass(frozen=True)
 class Corpus:
+    """What `structnlp list` says of a named corpus, and where its files are."""
+
     description: str
     licence: str
     tasks: tuple[str, ...]

@@ -4,9 +4,7 @@ import gzip
 import io
 import os
 import re
-import shutil
 import sys
-import uuid
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -15,6 +13,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from structnlp.data.sentence import Line
+from structnlp.drafts import draft_of
 from structnlp.errors import InputError
 
 FilePath = str | os.PathLike[str]
@@ -134,23 +133,7 @@ def open_output(path: FilePath | None, encoding: str = "utf-8") -> Iterator[Text
         return
     opener: Any = gzip.open if str(path).endswith(".gz") else open
     try:
-        with _draft_of(Path(str(path))) as draft, opener(draft, "wt", encoding=encoding, newline="\n") as stream:
+        with draft_of(Path(str(path))) as draft, opener(draft, "wt", encoding=encoding, newline="\n") as stream:
             yield stream
     except OSError as error:
         raise InputError(f"cannot be written: {error.strerror}", path) from error
-
-
-@contextmanager
-def _draft_of(path: Path) -> Iterator[Path]:
-    if path.exists() and not path.is_file():  # a device or a pipe must be written to, not replaced
-        yield path
-        return
-    target = path.resolve()
-    draft = target.with_name(f".{uuid.uuid4().hex}.part")
-    try:
-        yield draft
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)

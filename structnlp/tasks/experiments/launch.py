@@ -1,7 +1,7 @@
 """Start a run, or a sweep of them, under Hydra: in this process, or through submitit on a cluster."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from functools import partial
 from typing import Any, cast
@@ -30,13 +30,7 @@ def launch(target: str, arguments: list[str], sweep: bool, run: Job) -> dict[str
     a cluster, by each one's title.
     """
     experiment, overrides = read_request(target, arguments, sweep)
-    with hydra_errors():
-        if "cluster" in overrides:
-            require_submitit()
-        configs = []
-        for composed, defaults in job_settings(experiment, overrides, sweep):
-            configs.append(_resolved(composed))
-            check_values(configs[-1], defaults)
+    configs = checked_configs(experiment, overrides, sweep)
     is_remote = "cluster" in configs[0]
     if not sweep and not is_remote:
         run(experiment, configs[0])
@@ -51,6 +45,18 @@ def launch(target: str, arguments: list[str], sweep: bool, run: Job) -> dict[str
             with_log_configuration=False,
         )
     return dict(job.return_value for batch in batches for job in batch) if is_remote else {}
+
+
+def checked_configs(experiment: str, overrides: Mapping[str, str], sweep: bool) -> list[dict[str, Any]]:
+    """The settings of each job."""
+    configs = []
+    with hydra_errors():
+        if "cluster" in overrides:
+            require_submitit()
+        for composed, defaults in job_settings(experiment, overrides, sweep):
+            configs.append(_resolved(composed))
+            check_values(configs[-1], defaults)
+    return configs
 
 
 def _resolved(composed: DictConfig) -> dict[str, Any]:
