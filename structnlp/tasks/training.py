@@ -14,16 +14,11 @@ from structnlp.learners.protocol import Generative
 from structnlp.tasks.blueprint import code_name, import_code, model_class
 from structnlp.tasks.cluster.team import Team
 from structnlp.tasks.experiments.checks import check_learner
-from structnlp.tasks.experiments.settings import flatten
+from structnlp.tasks.experiments.overrides import DATA_FILES
+from structnlp.tasks.experiments.settings import essential
 from structnlp.tasks.run import Results, Run, model_settings
 from structnlp.tasks.run_folder import FOLD_SCORES, RunFolder
 from structnlp.tasks.splits import Dataset, folds_of, read_dataset, with_dev
-
-# These may change between a run and its resumption. The data's paths may too, as the sentences are compared instead.
-_INCIDENTAL = {
-    *("output", "overwrite", "checkpoint_seconds", "cluster", "data.name", "data.train", "data.dev", "data.test"),
-    *("trainer.enable_progress_bar", "trainer.logger", "trainer.devices", "trainer.num_nodes"),
-}
 
 
 def train(experiment: str, config: Mapping[str, Any], team: Team | None = None) -> Results:
@@ -65,12 +60,11 @@ def train(experiment: str, config: Mapping[str, Any], team: Team | None = None) 
 
 def _identity(experiment: str, config: Mapping[str, Any], dataset: Dataset) -> dict[str, Any]:
     """What an unfinished run must share with the one that resumes it."""
+    # The data's paths may change, as the sentences are compared instead.
     settings = {
-        key: value
-        for key, value in flatten(config).items()
-        if not _INCIDENTAL & {key.partition(".")[0], ".".join(key.split(".")[:2])}
+        key: value for key, value in essential(experiment, config).items() if key not in ("data.name", *DATA_FILES)
     }
-    return {"experiment": experiment, "the sentences": dataset.fingerprint(), **settings}
+    return settings | {"the sentences": dataset.fingerprint()}
 
 
 @contextmanager

@@ -114,6 +114,17 @@ def test_moses_files_give_the_table_back(tmp_path, words):
     assert ("&amp;amp;" in "".join(lines)) != is_escaped(words)
 
 
+@pytest.mark.parametrize("escaped", [True, False])
+def test_words_are_found_in_either_spelling_and_never_break_a_file(escaped):
+    words = ["&apos;s", "&quot;", "&amp;", "&", "|||", "<s>", "l'eau"]
+    vocabulary = vocabulary_of([words])
+    spelling = Spelling(vocabulary, escaped)
+    written = [spelling.written[number] for number in vocabulary.encode(words)]
+    assert vocabulary.decode(spelling[word] for word in written) == words and not {"|||", "<s>"} & set(written)
+    assert vocabulary.decode([spelling["&apos;s"], spelling["l&apos;eau"]]) == ["&apos;s", "l'eau"]
+    assert is_escaped(words[:4]) and not is_escaped(words)
+
+
 def test_a_table_from_moses(tmp_path):
     lines = [
         "b ||| y &apos;s ||| 0.5 1e-3 1 0 ||| 0-1 0-0 ||| 4 2 2 ||| |||",
@@ -135,7 +146,7 @@ def test_a_table_from_moses(tmp_path):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("é ||| b ||| 1 1 1 1", "line 1: not utf-8 text$"),
+        ("é ||| b ||| 1 1 1 1", "line 1: not utf-8 text; save it as that"),
         ("", "holds no phrase pairs"),
         ("a\tb\t1", "line 1: expected source ... target ... scores"),
         ("a |||  ||| 1 1 1 1", "a phrase has 0 words"),

@@ -1,5 +1,6 @@
 """The phrase-based translator from the command line: its answers, its files and its stored stages."""
 
+import doctest
 import json
 import logging
 import shutil
@@ -107,6 +108,14 @@ def test_a_changed_setting_repeats_only_what_depends_on_it(reused, folder):
     assert len(list(Path("model/stages").iterdir())) == len(STAGES)
 
 
+def test_an_edited_dictionary_aligns_again(reused):
+    settings = "model.aligner.features=true", "model.aligner.dictionary=words", "model.aligner.hmm_iterations=0"
+    settings += "model.aligner.model1_iterations=1", "model.tuning_rounds=0", "output=model", "overwrite=true"
+    for line, is_reused in (("Boot boat", False), ("Boot boat", True), ("Boot dog", False)):
+        Path("words").write_text(line)
+        assert ("alignment" in reused(*settings)) == is_reused
+
+
 def test_the_jobs_of_a_sweep_align_once(reused, caplog):
     reused("-m", "model.beam=2,3", "model.tuning_rounds=0", "output=sweep")
     assert [line.split()[0] for line in caplog.messages if "the alignment" in line] == ["Made", "Reusing"]
@@ -164,6 +173,7 @@ def test_text_with_no_links_gives_a_translator_that_copies(command):
     [
         ("model.beam=0", "model.beam is 0; expected from 1"),
         ("model.distortion_limit=61", "expected from 0 to 60"),
+        ("model.escaped=perhaps", "expected auto, true or false"),
         ("model.order=0", "model.order is 0"),
         ("model.without=[clas_model]", "expected a feature: class_model"),
         ("model.arpa=missing", "missing: cannot be read"),
@@ -174,3 +184,10 @@ def test_text_with_no_links_gives_a_translator_that_copies(command):
 )
 def test_a_wrong_setting_is_refused(command, folder, override, message):
     assert message in command("train", "translation/phrase", override.format(folder=folder), "output=model").refusal()
+
+
+def test_the_example_in_the_manual(folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("translator").symlink_to(folder)
+    results = doctest.testfile(str(Path(__file__).parents[2] / "docs/translation.md"), module_relative=False)
+    assert results.attempted and not results.failed

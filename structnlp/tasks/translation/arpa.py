@@ -71,7 +71,8 @@ def read_arpa(path: FilePath, spelling: Spelling) -> Ngrams:
     keys, nodes = number_rows(ngrams)
     nodes, places = nodes[:-1], np.arange(len(lengths))
     if len(repeated := np.setdiff1d(places, np.unique(nodes, return_index=True)[1])):
-        raise InputError("this n-gram is listed twice", path, numbers[repeated[0]])
+        hint = "if it has words such as both & and &amp;, set model.escaped=true"
+        raise InputError(f"this n-gram is listed twice; {hint}", path, numbers[repeated[0]])
     log_probs, backoffs = np.full(len(keys), np.nan, np.float32), np.zeros(len(keys), np.float32)
     log_probs[0], log_probs[1 + UNKNOWN] = 0, _FLOOR * _LOG_10
     log_probs[nodes], backoffs[nodes] = np.reshape(values, (-1, 2)).T * _LOG_10

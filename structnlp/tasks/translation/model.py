@@ -74,7 +74,12 @@ class Translator(TranslatingModel, SelfTrained):
         """The vocabularies wait for `fit`, as the segmenter and the user's tables change them."""
         words = set(chain.from_iterable(chain(each.words, each.target or ()) for each in sentences))
         segmenter = {"segmenter_json": survey_segmenter(settings["segmenter"])} if settings["segmenter"] else {}
-        return {}, {**settings, "escaped": is_escaped(words), **segmenter}
+        if (escaped := is_escaped(words) if settings["escaped"] == "auto" else settings["escaped"]) not in (
+            True,
+            False,
+        ):
+            raise InputError(f"model.escaped is {escaped!r}; expected auto, true or false")
+        return {}, {**settings, "escaped": escaped, **segmenter}
 
     def initialize(self, sentences: Sequence[Sentence], start: Model | None) -> None:
         """Tuning starts from the weights of ``start``, for the features that it has."""

@@ -77,7 +77,10 @@ def _links(sentences: Sequence[Sentence], recipe: Recipe, stages: Stages) -> Rag
         return Ragged.of([sentence.links or [] for sentence in sentences], 2)
     # These load Hydra and Lightning, which prediction does without.
     from structnlp.tasks.experiments.catalogue import CONFIGS
+    from structnlp.tasks.translation.align_features import read_dictionary
     from structnlp.tasks.translation.aligning import align_corpus
 
-    key = sentences, recipe.aligner, (CONFIGS / "experiment/translation/align.yaml").read_text("utf-8")  # its defaults
+    defaults = (CONFIGS / "experiment/translation/align.yaml").read_text("utf-8")
+    dictionary = recipe.aligner.get("dictionary")
+    key = sentences, recipe.aligner, defaults, dictionary and read_dictionary(dictionary)
     return Ragged(*stages.run("alignment", align_corpus, sentences, key=key, **recipe.aligner))

@@ -9,7 +9,6 @@ import numpy as np
 from structnlp.data import Vocabulary
 from structnlp.data.files import FilePath, read_lines
 from structnlp.data.sentence import Line
-from structnlp.errors import InputError
 from structnlp.tasks.translation.ragged import Ragged
 
 # In the order of UNKNOWN, START and END. No word of a text has a space, so `<s>` is a word like any other.
@@ -27,6 +26,7 @@ _ESCAPES = {
 _SIGNS = {escape: sign for sign, escape in _ESCAPES.items()}
 _ESCAPE = re.compile("|".join(_SIGNS))
 _TABLE = str.maketrans(_ESCAPES)
+_SYNTAX = re.compile(r"\||^<(/?s|unk)>$")
 
 
 def vocabulary_of(sentences: Iterable[Iterable[str]]) -> Vocabulary:
@@ -34,22 +34,26 @@ def vocabulary_of(sentences: Iterable[Iterable[str]]) -> Vocabulary:
 
 
 def is_escaped(words: Iterable[str]) -> bool:
-    """Whether this is the output of Moses's tokeniser: it has escapes, and none of the signs that they stand for."""
+    """Whether this looks like the output of Moses's tokeniser, with more escapes than signs that they stand for."""
     rest, escapes = _ESCAPE.subn("", " ".join(words))
-    return bool(escapes) and _ESCAPES.keys().isdisjoint(rest)
+    return escapes > sum(map(rest.count, _ESCAPES))
 
 
 class Spelling(dict[str, int]):
     """The numbers of the words in a file, among which any new ones join the vocabulary's.
 
-    Files have Moses's escapes. A text that is ``escaped`` has them already, so its words are left as they are.
+    Files have Moses's escapes. A text that is ``escaped`` has them already, so its words are left as they are,
+    unless they would break the file. A word that the text has only in the other spelling is taken for that.
     """
 
     def __init__(self, vocabulary: Vocabulary, escaped: bool) -> None:
-        self._numbers, self._escaped = {word: number for number, word in enumerate(vocabulary)}, escaped
+        self._known, self._escaped = vocabulary, escaped
+        self._numbers = {word: number for number, word in enumerate(vocabulary)}
 
     def __missing__(self, written: str) -> int:
-        word = written if self._escaped else _ESCAPE.sub(lambda escape: _SIGNS[escape[0]], written)
+        unescaped = _ESCAPE.sub(lambda escape: _SIGNS[escape[0]], written)
+        readings = (written, unescaped) if self._escaped else (unescaped, written)
+        word = next(filter(self._known.__contains__, readings), readings[0])
         self[written] = self._numbers.setdefault(word, len(self._numbers))
         return self[written]
 
@@ -60,15 +64,14 @@ class Spelling(dict[str, int]):
     @property
     def written(self) -> list[str]:
         """Each word as a file spells it."""
-        return [word if self._escaped else word.translate(_TABLE) for word in self._numbers]
+        return [
+            word if self._escaped and not _SYNTAX.search(word) else word.translate(_TABLE) for word in self._numbers
+        ]
 
 
 def file_lines(path: FilePath) -> Iterator[Line]:
     """Those that are not blank. These files are in UTF-8, whatever the encoding of the training text."""
-    try:
-        yield from (line for line in read_lines(path, "utf-8") if line.text)
-    except InputError as error:
-        raise InputError(error.cause.partition("; name the file's encoding")[0], error.path, error.line) from error
+    return (line for line in read_lines(path) if line.text)
 
 
 def texts(rows: Ragged, words: Sequence[str]) -> Iterator[str]:
