@@ -3,4 +3,4 @@ lr: auto  # the learning rate; for a neural model AdamW's highest, by default 0.
 warmup: 0.02  # for a neural model, the share of all steps over which the rate rises
 weight_decay: 0.05  # for a neural model
 adaptive: true  # for a linear model, whether steps are AdaGrad's; false gives the textbook perceptron
-dropout: 0.5  # the share of a linear tagger's features that each step leaves out
+dropout: 0.5  # the share of a linear tagger's or the spinal parser's features that each step leaves out

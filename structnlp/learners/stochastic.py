@@ -31,7 +31,7 @@ class StochasticLearner(Learner):
         warmup: the share of AdamW's steps over which its rate rises.
         l2: C in a linear model's penalty of C/2 times the squared weights, against the loss of all sentences.
         adaptive: whether a linear model's steps are AdaGrad's.
-        dropout: the share of a linear tagger's features that each step leaves out.
+        dropout: the share of a linear tagger's or the spinal parser's features that each step leaves out.
     """
 
     losses: Callable[[Problem], Tensor]
@@ -55,7 +55,8 @@ class StochasticLearner(Learner):
         if not 0 <= dropout < 1:
             raise InputError(f"learner.dropout is {dropout}; expected at least 0 and less than 1")
         self.dropout = dropout
-        usual_lr = self.linear_lr * getattr(model, "lr_scale", 1) if model.is_linear else _ADAMW_LR
+        linear_lr = getattr(model, "linear_lr", self.linear_lr * getattr(model, "lr_scale", 1))
+        usual_lr = linear_lr if model.is_linear else _ADAMW_LR
         self.lr = usual_lr if lr == "auto" else float(lr)
         self.weight_decay, self.warmup, self.l2, self.adaptive = weight_decay, warmup, l2, adaptive
         self.automatic_optimization = not model.is_linear

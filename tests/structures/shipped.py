@@ -13,6 +13,7 @@ from enumerators import (
     Spellings,
     Valences,
 )
+from spinal_enumerator import OPTIONAL, Derivations, by_word
 
 import structnlp as sn
 
@@ -29,6 +30,7 @@ STRUCTURES = {
     "constituency": (sn.ConstituencyTree, Constituents()),
     "pcfg": (sn.PCFG, Parses()),
     "listed": (sn.SparsePCFG, ListedParses(UNARIES, has_spans=True, words=3)),
+    "spinal": (by_word, Derivations(OPTIONAL, shares=True)),
     "alignment": (sn.MonotoneAlignment, Paths()),
     "ctc": (sn.CTC, Spellings()),
 }
@@ -49,6 +51,8 @@ OPTIONS = {
     "listed_no_spans": (sn.SparsePCFG, ListedParses(UNARIES, words=2)),
     "word_alignment": (sn.WordAlignment, Partners()),
     "word_alignment_jumps": (sn.WordAlignment, Partners(has_jumps=True)),
+    "spinal_first_order": (by_word, Derivations()),
+    "spinal_siblings": (by_word, Derivations(OPTIONAL[:1])),
     "ctc_last_blank": (sn.CTC, Spellings(blank=3)),
 }
 EVERYTHING = STRUCTURES | OPTIONS

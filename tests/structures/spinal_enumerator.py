@@ -4,7 +4,7 @@ from itertools import pairwise, product
 
 from enumerators import ancestors, dependents_outwards, trees
 
-from structnlp.structures.spinal import SpinalTree
+import structnlp as sn
 from structnlp.testing import Enumerator
 
 OPTIONAL = ("siblings", "grandchildren", "outermost", "extents")
@@ -17,7 +17,7 @@ def by_word(rows, groups=None, **others):
     def flat(listed):
         return listed.flatten(1, 2) if listed.shape[1] else listed.new_full((len(listed), 1, *listed.shape[3:]), -1)
 
-    return SpinalTree(flat(rows), groups=groups if groups is None else flat(groups), **others)
+    return sn.SpinalTree(flat(rows), groups=groups if groups is None else flat(groups), **others)
 
 
 def fits(side):

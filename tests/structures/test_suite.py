@@ -26,6 +26,8 @@ SMALL = {"chain": (sn.LinearChain, Chains(tags=2, words=3)), "tree": (sn.Depende
 
 
 def is_default(name, check, backend, dtype):
+    if name.startswith("spinal"):  # slow to interpret and to compile; tests/tasks runs its kernels
+        return (backend, dtype) == ("torch", "float64") and check in CORE | {"too_large", "wrong_arguments"}
     if name.startswith(("pruned", "listed")):  # their kernels are slow to compile; see test_sparse.py and tests/chart
         if backend == "torch":
             return dtype == "float64" and (check in CORE or (name not in OPTIONS and check in SPARSE))

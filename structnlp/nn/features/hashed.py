@@ -37,7 +37,7 @@ MEASURES = {
 _GEOMETRIES = dict(zip(MEASURES, np.array(list(product(*map(range, map(len, MEASURES.values()))))).T, strict=True))
 _PARTS_AT_ONCE = 10_000  # on one thread
 _NAMED = 1_000  # features whose names are kept
-_WEIGHTS_PER_WORD, _TABLE_SIZES = 30, (1 << 12, 1 << 23)
+_WEIGHTS_PER_WORD, _TABLE_SIZES = 30, (1 << 10, 1 << 23)
 _LAST_32_BITS, _NO_NOISE = (1 << 32) - 1, (1, 0)
 _NEGLIGIBLE = 64  # times the type's precision: a part that unlikely is left out of a gradient
 

@@ -23,6 +23,7 @@ _MOST_BYTES, _BYTES_PER_ROW = 1_500_000_000, 150  # while a batch is being prune
 _MOST_CELLS = 8_000_000  # adjunctions times words in one sentence's chart, at about 70 bytes each
 _UNSEEN_COUNT = 0.02  # of a known relation on its other side, or with another kind
 _LEAST = 1e-6  # a probability below this is no further evidence
+_LEAST_SHARE = 1e-30
 
 
 class TooManyCandidatesError(InputError):
@@ -46,6 +47,7 @@ class Candidates(NamedTuple):
 
     adjunctions: np.ndarray  # [A, 6]
     evidence: np.ndarray  # [A, 4]: the pruner's log-probabilities of what `EVIDENCE` names
+    shares: np.ndarray  # [A]: each marginal over its modifier's greatest, and 1 for a gold one
     spines: np.ndarray  # [N]: each word's likeliest
 
 
@@ -86,7 +88,8 @@ def survivors(
     rows, origins, numbers, owners = rows[kept], origins[kept], numbers[kept], owners[kept]
     evidence = np.column_stack([choices.marginals[origins[:, 0]], choices.probabilities[*origins.T], numbers[:, 0]])
     evidence = np.log(evidence.clip(min=_LEAST), dtype=np.float32)
-    shares = np.where((rows == gold[owners]).all(1), np.inf, numbers[:, 1] / best[owners].clip(min=1e-300))
+    shares = np.where((rows == gold[owners]).all(1), 1, numbers[:, 1] / best[owners].clip(min=1e-300))
+    shares = shares.clip(min=_LEAST_SHARE).astype(np.float32)
     found, ends, likeliest = [], lengths.cumsum(), of_spines.argmax(1)
     for length, end, start, stop in zip(lengths, ends, *owners.searchsorted([ends - lengths, ends]), strict=True):
         own = np.arange(start, stop)
@@ -95,7 +98,7 @@ def survivors(
                 raise TooManyCandidatesError(alpha)
             own = np.sort(own[np.argsort(-shares[own], kind="stable")[: _MOST_CELLS // length]])
             own = own[_connected(rows[own], owners[own], firsts, of_spines.shape)]
-        found.append(Candidates(rows[own], evidence[own], likeliest[end - length : end]))
+        found.append(Candidates(rows[own], evidence[own], shares[own], likeliest[end - length : end]))
     return found
 
 

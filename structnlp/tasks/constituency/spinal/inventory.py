@@ -38,7 +38,7 @@ class Inventory:
     def __init__(self, vocabularies: Mapping[str, Vocabulary]) -> None:
         self.tags, self._names = vocabularies["tags"], vocabularies["spines"]
         self.spines = [tuple(name.split("\t")) for name in self._names]
-        triples = [tuple(name.split("\t")) for name in vocabularies["relations"]]
+        self.relation_names = triples = [tuple(name.split("\t")) for name in vocabularies["relations"]]
         phrases, tops, sites, labels = (dict[object, int]() for _ in range(4))
         self.tag = np.array(self.tags.encode(spine[0] for spine in self.spines))
         self.phrases = np.array([phrases.setdefault(spine[1:], len(phrases)) for spine in self.spines])

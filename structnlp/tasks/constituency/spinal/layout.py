@@ -49,6 +49,7 @@ class Layout:
         self.sizes = lengths_of([each.adjunctions for each in candidates])
         self.adjunctions = np.concatenate([each.adjunctions for each in candidates]).astype(np.int64)
         self.evidence = np.concatenate([each.evidence for each in candidates])
+        self.shares = np.concatenate([each.shares for each in candidates])
         self.sentences = np.repeat(np.arange(len(candidates)), self.sizes)
         self.shape, self.words = (len(candidates), max(int(self.sizes.max()), 1)), int(tokens.lengths.max())
         self.places = runs(np.arange(len(candidates)) * self.shape[1], self.sizes)
@@ -107,11 +108,10 @@ class Layout:
         words, is_bare = self._modifiers[rows], self._inventory.height[self.adjunctions[rows, 3]] == 0
         heads, modifiers, found = self._heads[self._arc_rows], self._modifiers[self._arc_rows], []
         for side, farthest in enumerate((np.minimum, np.maximum)):
+            above, below = (each[(modifiers > heads) == side] for each in (heads, modifiers))
             reach = np.arange(len(self.tokens.values))
-            while (farthest(reach[heads], reach[modifiers]) != reach[heads])[
-                is_own := (modifiers > heads) == side
-            ].any():
-                farthest.at(reach, heads[is_own], reach[modifiers[is_own]])
+            while (farthest(reach[above], reach[below]) != reach[above]).any():
+                farthest.at(reach, above, reach[below])
             ends = np.where(is_bare, words, reach[words])
             counts = abs(ends - words) + 1
             owners, edges = np.arange(len(rows)).repeat(counts), runs(np.minimum(words, ends), counts)
@@ -160,6 +160,7 @@ def _parts(heads: np.ndarray, dependents: np.ndarray, *labels: np.ndarray) -> np
 
 
 def _numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A place of each distinct key, and each place's key as a number, both in order of first appearance."""
     places, numbers = distinct(keys.view(np.uint64))
     return places, numbers.astype(np.int64)
 

@@ -37,7 +37,7 @@ class SpinalParser(LooseningParser):
     is_linear = True
     max_words = 600
     feature_dropout = 0.0  # a learner's to set
-    lr_scale = linear_lr = 0.06  # weights start as the pruner's, so every learner should work on its scale
+    linear_lr = 0.06  # weights start as the pruner's, so every learner should work on its scale
 
     def __init__(
         self,
@@ -64,7 +64,7 @@ class SpinalParser(LooseningParser):
             vocabularies, None, TemplateFeatures(values, templates_json["tag"], tags, _COMMON_COUNT)
         )
         self.pruner = Pruner(self.inventory, templates, names, table_size)
-        self.scorer = Scorer(templates, names, table_size, list(filter(without.get, without)))
+        self.scorer = Scorer(templates, names, table_size, list(filter(without.get, without)), alpha)
         self.cascade = Cascade(self.tagger, self.pruner, spelt, self.conventions, lowercase, folds)
 
     @property

@@ -28,7 +28,6 @@ KINDS_OF_PART = {
     "pruning_spine": Kind(("dependent",), SPINE_LABELS),
     "pruning_label": Kind(hashed.ARCS.anchors, (*hashed.ARCS.measures, *SPINE_LABELS)),
 }
-SMALLER_TABLES = {"pruning_arc": 2, "pruning_spine": 2, "pruning_label": 2}
 _LIKELY_HEAD = 0.01  # a spine's marginal sums over heads with this share, so that it does not change with alpha
 _CHART_CELLS_PER_WORD = 60
 _BYTES_PER_CHOICE = 40
@@ -63,8 +62,7 @@ class Pruner(Trainable):
         super().__init__()
         self.inventory = inventory
         self.arcs, self.spines, self.labels = (
-            HashedFeatures(templates[name], kind, attributes, size // SMALLER_TABLES[name])
-            for name, kind in KINDS_OF_PART.items()
+            HashedFeatures(templates[name], kind, attributes, size // 2) for name, kind in KINDS_OF_PART.items()
         )
         self.register_buffer("site_counts", torch.zeros(len(inventory.triples), 2, KINDS))
 
