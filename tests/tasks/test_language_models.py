@@ -133,6 +133,13 @@ def test_an_arpa_file_gives_the_model_back(tmp_path):
     assert spelling.vocabulary == vocabulary
 
 
+def test_a_file_with_both_spellings_of_a_word_keeps_them_apart(tmp_path):
+    (tmp_path / "lm").write_text("\\data\\\nngram 1=4\n\\1-grams:\n-9 <s>\n-1 </s>\n-3 &amp;\n-2 &\n\\end\\\n")
+    spelling = Spelling(vocabulary_of([["&"]]), escaped=True)
+    model = automaton([read_arpa(tmp_path / "lm", spelling)])
+    assert scores(model, [spelling.vocabulary.encode(["&"])]) / math.log(10) == pytest.approx([-3])
+
+
 def test_a_pruned_file_may_lack_beginnings_and_the_unknown_word(tmp_path):
     (tmp_path / "lm").write_text(PRUNED)
     spelling = Spelling(vocabulary_of([["unseen"]]), escaped=False)

@@ -4,7 +4,7 @@ import math
 import re
 from array import array
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 import numpy as np
 
@@ -46,6 +46,8 @@ def write_arpa(path: FilePath, model: Ngrams, spelling: Spelling) -> None:
 def read_arpa(path: FilePath, spelling: Spelling) -> Ngrams:
     """The file may be pruned, so that it lacks the beginnings or the ends of some of its n-grams."""
     tokens, lengths, numbers, values, unigrams = array("i"), array("i"), array("q"), array("d"), set()
+    opening = takewhile(lambda entry: entry[0] == 1, _ngram_lines(path))
+    spelling.listed = {word for _, line in opening for word in split_tokens(line.text)[1:2]} - _MARKS.keys()
     for order, (number, text) in _ngram_lines(path):
         fields = split_tokens(text)
         try:

@@ -1,9 +1,10 @@
 """What every translator shares: its tables and language models, their training, and its answers."""
 
 import difflib
+import logging
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cached_property
 from itertools import chain, pairwise
 from pathlib import Path
@@ -34,6 +35,8 @@ from structnlp.tasks.translation.recipe import Recipe
 from structnlp.tasks.translation.spelling import Extended, Spelling, is_escaped
 from structnlp.tasks.translation.splitting import Splitter, survey_segmenter
 from structnlp.tasks.translation.tuning import tune
+
+_log = logging.getLogger(__name__)
 
 
 class Batch(NamedTuple):
@@ -86,6 +89,10 @@ class Translator(TranslatingModel, SelfTrained):
         if isinstance(start, Translator):
             first = self.named_weights | start.named_weights
             self.weights.copy_(self.weights.new_tensor([first[name] for name in self.feature_names]))
+            ours, theirs = (asdict(each.recipe) for each in (self, start))
+            changed = [name for name in ours if ours[name] != theirs[name] and not name.startswith("tuning_")]
+            if changed and not self.recipe.tuning_rounds:
+                _log.warning("The weights of init are kept, but were tuned with another model.%s", changed[0])
         if self.splitter:
             self.splitter.initialize(self.recipe.segmenter)
 

@@ -49,11 +49,12 @@ class Spelling(dict[str, int]):
     def __init__(self, vocabulary: Vocabulary, escaped: bool) -> None:
         self._known, self._escaped = vocabulary, escaped
         self._numbers = {word: number for number, word in enumerate(vocabulary)}
+        self.listed: set[str] = set()  # a file's words, where it lists them first; none of them stands for another
 
     def __missing__(self, written: str) -> int:
         unescaped = _ESCAPE.sub(lambda escape: _SIGNS[escape[0]], written)
-        readings = (written, unescaped) if self._escaped else (unescaped, written)
-        word = next(filter(self._known.__contains__, readings), readings[0])
+        first, second = (written, unescaped) if self._escaped else (unescaped, written)
+        word = second if first not in self._known and second in self._known and second not in self.listed else first
         self[written] = self._numbers.setdefault(word, len(self._numbers))
         return self[written]
 
