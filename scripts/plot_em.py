@@ -20,7 +20,10 @@ STEPS, POINTS = 3, 40
 
 
 def model(tables: list[np.ndarray]) -> sn.HMM:
-    return sn.HMM.from_probabilities(*tables, WORDS, iterations=1, smoothing=0, dtype=torch.float64)
+    start, transitions, emissions = tables
+    return sn.HMM.from_probabilities(
+        start, transitions, emissions, WORDS, iterations=1, smoothing=0, dtype=torch.float64
+    )
 
 
 def bound(fixed: sn.HMM, other: sn.HMM) -> float:

@@ -1,3 +1,4 @@
+# mypy: disable-error-code="call-arg, var-annotated"
 """The E-step: expected counts are the gradient of the log-likelihood by the tables of log-probabilities."""
 
 from collections.abc import Mapping

@@ -76,7 +76,7 @@ class HMMInducer(MarkovTables, TableModel, Tagger):
             raise ValueError(f"model.states is {states}; expected at least 1")
         if names:
             _log.info("The states are the %d tags %s", len(names), shorten(" ".join(names), 200))
-        texts = [each.words for each in chain(sentences, labelled)]
+        texts: Sequence[Sequence[str]] = [each.words for each in chain(sentences, labelled)]
         if settings["truecase"]:
             texts = truecased_corpus(texts, kept={entry.rpartition("\t")[0] for entry in entries})
         vocabularies = {

@@ -47,9 +47,9 @@ class MarkovTables(Tabular):
 
     def add_tables(self, emissions: Multinomials, *, stop: bool) -> None:
         """The other tables take the smoothing and the penalty of the emissions."""
-        states, prior = emissions.shape[1], {"smoothing": emissions.smoothing, "l2": emissions.l2}
-        self.tables["start"] = Multinomials([states], **prior)
-        self.tables["transitions"] = Multinomials([states, states + stop], **prior)
+        states, smoothing, l2 = emissions.shape[1], emissions.smoothing, emissions.l2
+        self.tables["start"] = Multinomials([states], smoothing=smoothing, l2=l2)
+        self.tables["transitions"] = Multinomials([states, states + stop], smoothing=smoothing, l2=l2)
         self.tables["emissions"] = emissions
 
     def collate(self, examples: Sequence[Encoded]) -> Padded:
