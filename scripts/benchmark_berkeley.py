@@ -10,44 +10,22 @@ the same command takes on one sentence, so neither program pays for starting or 
 import argparse
 import json
 import os
-import resource
-import subprocess
-import sys
-import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from processes import STRUCTNLP, Command, Cost, cost_of
 from structnlp.data import locate_corpus, read_sentences
 from structnlp.data.formats.brackets import bracketed, escape
 from structnlp.tasks.comparison import compare_files
 
-Command = Sequence[str | Path]
-
-STRUCTNLP = [sys.executable, "-m", "structnlp"]
 LEAST_SECONDS = 15  # of parsing; the test file is repeated until it takes about as long
-
-
-class Seconds(NamedTuple):
-    wall: float
-    cpu: float
 
 
 class Contender(NamedTuple):
     train: Command
     parse: Callable[[Path, Path], Command]  # from a file of words to a file of trees
     warm_up: Command = ()
-
-
-def timed(command: Command) -> Seconds:
-    def now() -> Seconds:
-        used = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return Seconds(time.perf_counter(), used.ru_utime + used.ru_stime)
-
-    before = now()
-    if (result := subprocess.run(command, capture_output=True, text=True)).returncode:
-        raise SystemExit(result.stderr)
-    return Seconds(*(end - start for start, end in zip(before, now(), strict=True)))
 
 
 def berkeley(jar: Path, trees: Path, grammar: Path) -> Contender:
@@ -68,17 +46,17 @@ def ours(experiment: str, trees: Path, model: Path) -> Contender:
     )
 
 
-def training_time(contender: Contender, record: Path) -> Seconds:
+def training_time(contender: Contender, record: Path) -> Cost:
     if not record.exists():
         if contender.warm_up:
-            timed(contender.warm_up)
-        record.write_text(json.dumps(timed(contender.train)))
-    return Seconds(*json.loads(record.read_bytes()))
+            cost_of(contender.warm_up)
+        record.write_text(json.dumps(cost_of(contender.train)))
+    return Cost(*json.loads(record.read_bytes()))
 
 
-def parse(contender: Contender, lines: Sequence[str], folder: Path) -> Seconds:
+def parse(contender: Contender, lines: Sequence[str], folder: Path) -> Cost:
     (folder / "words.txt").write_text("".join(lines), "utf-8")
-    return timed(contender.parse(folder / "words.txt", folder / "answers.mrg"))
+    return cost_of(contender.parse(folder / "words.txt", folder / "answers.mrg"))
 
 
 def main() -> None:
@@ -111,10 +89,11 @@ def main() -> None:
         parse(contender, lines, folder)  # compiles whatever is left to compile
         f1 = compare_files(gold, folder / "answers.mrg")[0]["f1"]
         idle, once = parse(contender, lines[:1], folder), parse(contender, lines, folder)
-        repeats = max(2, round(LEAST_SECONDS / max(once.cpu - idle.cpu, 0.5)))
+        repeats = max(2, round(LEAST_SECONDS / max(once.cpu_seconds - idle.cpu_seconds, 0.5)))
         busy, words = parse(contender, lines * repeats, folder), repeats * sum(map(len, sentences))
-        speeds = f"{words / (busy.wall - idle.wall):,.0f} ({words / (busy.cpu - idle.cpu):,.0f})"
-        print(f"| {name} | {f1:.2f} | {training.wall:.1f} ({training.cpu:.1f}) | {speeds} |", flush=True)
+        by_clock, by_cpu = (words / (later - sooner) for later, sooner in zip(busy[:2], idle[:2], strict=True))
+        times = f"{training.seconds:.1f} ({training.cpu_seconds:.1f})"
+        print(f"| {name} | {f1:.2f} | {times} | {by_clock:,.0f} ({by_cpu:,.0f}) |", flush=True)
 
 
 if __name__ == "__main__":

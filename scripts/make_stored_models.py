@@ -11,10 +11,11 @@ from contextlib import chdir
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import structnlp as sn
 from structnlp import cli
-from structnlp.data import locate_corpus, read_sentences, write_sentences
+from structnlp.data import locate_corpus, locate_parallel, read_pairs, read_sentences, write_sentences
 from structnlp.tasks.blueprint import MODELS
 
 STORED = Path(__file__).parents[1] / "tests/tasks/stored"
@@ -23,6 +24,7 @@ NEURAL = (
     " encoder.dropout=0.1 learner.lr=0.03 data.batch_words=200 trainer.max_epochs=8 trainer.precision=32-true"
 )
 LINEAR = "model.templates=[bias,word,suffix2,lower[-1]] trainer.max_epochs=3"
+TRANSLATOR = "model.longest_phrase=1 model.order=2 model.classes=0 model.tuning_rounds=1"
 SETTINGS = {
     "tagging/neural": f"{NEURAL} data=sample-chunks",
     "tagging/linear": LINEAR,
@@ -31,7 +33,32 @@ SETTINGS = {
     "dependency/linear": "data.train=few.conllu model.table_size=4096 model.relation_templates=[dependent.upos]",
     "constituency/neural": f"{NEURAL} model.span_size=8 model.label_size=4",
     "constituency/latent": "model.grammars=2 model.cycles=3",
+    "constituency/spinal": "model.folds=2 trainer.max_epochs=2 model.table_size=4096",
+    "induction/hmm": "model.states=6 model.iterations=10",
+    "induction/feature-hmm": "model.states=6 model.iterations=15",
+    "induction/dmv": "model.symbols=words model.most_symbols=30 model.iterations=10",
+    "induction/pcfg": (
+        "model.nonterminals=3 model.preterminals=5 model.symbol_size=8 learner.lr=0.02 trainer.max_epochs=4"
+        " trainer.precision=32-true"
+    ),
+    "induction/segments": "model.longest=4 model.min_count=5 model.iterations=10",
+    "translation/align": "data.train=[few.de,few.en]",
+    "translation/phrase": TRANSLATOR,
+    "translation/syntax": TRANSLATOR,
 }
+
+
+def inputs(experiment: str, count: int) -> list[Any]:
+    """Test sentences of the sample as the experiment's ``predict`` takes them, and last one with unknown words."""
+    pairs = [(pair.words, pair.target) for pair in islice(read_pairs(locate_parallel("sample-parallel").test), count)]
+    pairs.append((["Das", "Zebra", "gähnte", "."], ["The", "zebra", "yawned", "."]))
+    if experiment == "translation/align":
+        return pairs
+    return [german if experiment.startswith("translation/") else english for german, english in pairs]
+
+
+def has_confidence(experiment: str) -> bool:
+    return experiment not in ("translation/phrase", "translation/syntax")
 
 
 def store(experiment: str) -> None:
@@ -40,12 +67,12 @@ def store(experiment: str) -> None:
     settings = [*SETTINGS.get(experiment, "").split(), "trainer.accelerator=cpu", "trainer.enable_progress_bar=false"]
     with TemporaryDirectory() as scratch, chdir(scratch):  # model.json records the paths
         write_sentences(islice(read_sentences(locate_corpus("sample").train, gold="trees"), 12), "few.conllu")
+        for path in map(Path, locate_parallel("sample-parallel").train[0][:2]):
+            Path(f"few{path.suffix}").write_text("".join(path.read_text("utf-8").splitlines(True)[:12]), "utf-8")
         if cli.main(["train", experiment, *settings, "output=model"]):
             raise SystemExit(1)
-        shutil.copytree("model", folder)
-    (folder / "metrics.csv").unlink(missing_ok=True)
-    sentences = [sentence.words for sentence in islice(read_sentences(locate_corpus("sample").test), 4)]
-    answers = sn.load(folder).predict([*sentences, ["The", "zebra", "yawned", "."]], confidence=True)
+        shutil.copytree("model", folder, ignore=shutil.ignore_patterns("metrics.csv", "stages"))
+    answers = sn.load(folder).predict(inputs(experiment, 4), confidence=has_confidence(experiment))
     lines = ",\n".join(map(json.dumps, answers))
     (folder / "predictions.json").write_text(f"[\n{lines}\n]\n", "utf-8")
     print(f"{experiment}: {sum(path.stat().st_size for path in folder.iterdir()) / 1000:.0f} kB")

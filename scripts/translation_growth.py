@@ -2,34 +2,26 @@
 
 import argparse
 import json
-import os
-import subprocess
-import sys
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from processes import STRUCTNLP, cost_of
 from structnlp.data import locate_parallel, read_pairs
 
-_BYTES_PER_UNIT = 1 if sys.platform == "darwin" else 1024  # of ru_maxrss
 _UNTUNED = "model.tuning_rounds=0"  # tuning takes a time that depends on the dev set, and would hide the growth
 
 
 def measure(count: int, experiment: str, *settings: str) -> str:
-    """A row of the table. This process stays small, because a child's peak starts from its parent's."""
+    """A row of the table."""
     train, (dev,), _ = locate_parallel("multi30k")
     with TemporaryDirectory() as folder:
         with open(f"{folder}/pairs", "w", encoding="utf-8") as text:
             for pair in islice(read_pairs(train), count):
                 print(*pair.words, "|||", *pair.target or (), file=text)
         data = f"data.train={folder}/pairs", f"data.dev=[{dev[0]},{dev[1]}]", f"output={folder}/model"
-        command = [sys.executable, "-m", "structnlp", "train", experiment, *data, *settings]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            raise SystemExit("training failed")
+        _, seconds, megabytes = cost_of([*STRUCTNLP, "train", experiment, *data, *settings])
         bleu = json.loads(Path(folder, "model/model.json").read_bytes())["scores"]["dev"]["bleu"]
-    seconds, megabytes = usage.ru_utime + usage.ru_stime, usage.ru_maxrss * _BYTES_PER_UNIT / 1e6
     return f"| {count:,} | {'no' if _UNTUNED in settings else 'yes'} | {seconds:.1f} | {megabytes:,.0f} | {bleu:.2f} |"
 
 

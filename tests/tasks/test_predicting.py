@@ -11,6 +11,7 @@ from tiny_runs import STORED, nearly
 from udtools import udeval
 
 import structnlp as sn
+from make_stored_models import has_confidence, inputs
 from structnlp.data import Sentence, locate_corpus, read_sentences
 from structnlp.schemes import convert_tags
 from structnlp.tasks.blueprint import MODELS
@@ -88,12 +89,16 @@ def test_answers_keep_their_order_and_do_not_depend_on_neighbours(model, sentenc
 
 
 @pytest.mark.parametrize("experiment", MODELS)
-def test_answers_do_not_depend_on_the_size_of_a_batch(experiment, sentences):
-    model, batch = sn.load(STORED / experiment), [*sentences[:15], ["word"], sentences[15] * 4]
-    model.batch_words = 10**6
-    together = model.predict(batch, confidence=True)
+def test_answers_do_not_depend_on_the_size_of_a_batch(experiment):
+    model, (*batch, last) = sn.load(STORED / experiment), inputs(experiment, 16)
+    if experiment == "translation/align":
+        batch += [(["Wort"], ["word"]), (last[0] * 12, last[1] * 12)]
+    else:
+        batch += [["word"], batch.pop() * 4, last]
+    model.batch_words, confidence = 10**6, has_confidence(experiment)
+    together = model.predict(batch, confidence=confidence)
     for model.batch_words in (1, 40):
-        assert model.predict(batch[::-1], confidence=True)[::-1] == nearly(together)
+        assert model.predict(batch[::-1], confidence=confidence)[::-1] == nearly(together)
 
 
 @pytest.mark.parametrize("experiment", ["dependency/neural", "dependency/linear", "constituency/neural"])

@@ -7,6 +7,7 @@ import torch
 from tiny_runs import STORED, manifest, nearly
 
 import structnlp as sn
+from make_stored_models import has_confidence, inputs
 from structnlp.errors import InputError
 from structnlp.tasks import storage
 from structnlp.tasks.blueprint import MODELS
@@ -89,5 +90,5 @@ def test_the_next_run_removes_the_draft_of_a_killed_one(train):
 def test_a_model_stored_in_format_1_gives_its_recorded_predictions(experiment):
     assert manifest(STORED / experiment)["format_version"] == 1
     recorded = json.loads((STORED / experiment / "predictions.json").read_text("utf-8"))
-    answers = sn.load(STORED / experiment).predict([answer["words"] for answer in recorded], confidence=True)
+    answers = sn.load(STORED / experiment).predict(inputs(experiment, 4), confidence=has_confidence(experiment))
     assert answers == nearly(recorded)
