@@ -11,8 +11,10 @@ import pytest
 import torch
 import yaml
 from enumerators import bracketings, dependents_outwards, trees
+from observers import observed_by
 from scipy.sparse import eye_array
 from test_examples import ROOT, run_page
+from tiny_runs import manifest, metrics
 
 import structnlp as sn
 from structnlp.data import Sentence, Tree
@@ -244,6 +246,51 @@ def test_from_plain_text_to_answers_for_unseen_words_and_empty_lines(name, train
     assert command("show", "model", "new").out.count("☃") >= 1
     again = train(f"induction/{name}", "data.train=new", "init=model", "output=next", *TINY_RUNS[name])
     assert again.status == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("dmv", ["model.restarts=2"]),
+        ("segments", ["model.restarts=2", "model.features=true", "learner=direct"]),
+        ("pcfg", ["data.batch_words=8", "trainer.max_steps=6", "model.lean_batches=6"]),
+    ],
+)
+def test_a_resumed_run_equals_an_unbroken_one(name, settings, command):
+    Path("text").write_text("\n".join(LINES))
+    run = ["train", f"induction/{name}", "data.train=text", "checkpoint_seconds=0", *TINY_RUNS[name], *settings]
+    broken = [*run, *observed_by("Saboteur", step=3), "output=broken"]
+    assert [command(*each).status for each in ([*run, "output=whole"], broken, broken)] == [0, 1, 0]
+    assert Path("sabotaged.starts").read_text().split() == ["0", "2"]
+    assert manifest("broken")["weights"] == manifest("whole")["weights"] and metrics("broken") == metrics("whole")
+
+
+@pytest.mark.parametrize(("before", "bonus"), [("none", 0.25), ("left", 0.25), ("right", 0)])
+def test_a_grammar_that_goes_on_from_init_gets_its_bonus_once(before, bonus):
+    trained, model = (built("pcfg", **TINY_PCFG, lean=lean, lean_start=3, lean_batches=2) for lean in (before, "right"))
+    trained.batches.fill_(10)
+    model.initialize(TEXT, trained)
+    rows = model.prepare(TEXT)
+    assert torch.allclose(model.pose(rows).distribution.log_partition, model.parses(rows, bonus).log_partition)
+
+
+def test_training_that_ends_before_the_bonus_is_reported(caplog):
+    model = built("pcfg", **TINY_PCFG, lean_start=1)
+    for is_reported in (True, False):
+        caplog.clear()
+        model.pose(model.prepare(TEXT))
+        model.finish([])
+        assert ("model.lean had no effect" in caplog.text) == is_reported
+
+
+def test_leaves_that_match_no_symbol_are_reported(caplog):
+    built("dmv", leaves=["DET", "th*"])
+    assert "model.leaves, DET matched none of the model's words" in caplog.text
+
+
+def test_running_text_needs_another_unit_for_its_words_to_be_pieces():
+    with pytest.raises(ValueError, match=r"set model\.unit=types"):
+        built("segments", pieces="words")
 
 
 def test_the_heads_of_a_training_file_are_ignored_and_its_tags_are_needed(train, command):

@@ -1,5 +1,6 @@
 """Dependency trees from tags or words alone, by the dependency model with valence."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -24,6 +25,8 @@ from structnlp.tasks.induction.structure_metrics import HeadCounts
 from structnlp.tasks.induction.valence import Symbols, harmonic_counts, table_shapes, tied_features
 from structnlp.tasks.model import Analysis, Reading, Survey
 from structnlp.tasks.table_model import TableModel
+
+_log = logging.getLogger(__name__)
 
 _TAG, _OTHER = "tag", "<other symbol>"
 _LEAF_PENALTY = 20.0  # not infinite, since a sentence may hold nothing but leaves
@@ -88,6 +91,8 @@ class DMVInducer(TableModel):
         tagged = [_with_symbols(each, own["symbols"] == "tags") for each in sentences]
         seen = (symbol for each in short_sentences(tagged, 1, own["train_length"]) for symbol in each.tags or [])
         commonest = Vocabulary.build(seen, unknown=_OTHER).items[: own.pop("most_symbols") + 1]
+        if idle := [leaf for leaf in own["leaves"] if not any(fnmatchcase(symbol, leaf) for symbol in commonest)]:
+            _log.warning("In model.leaves, %s matched none of the model's %s", " ".join(idle), own["symbols"])
         return {"symbols": Vocabulary(commonest, _OTHER)}, own
 
     def initialize(self, sentences: Sequence[Sentence], start: Self | None) -> None:

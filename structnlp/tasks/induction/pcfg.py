@@ -5,6 +5,7 @@ right. So for a while, once the short phrases have formed, training favours span
 The finished grammar parses without that bonus.
 """
 
+import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -26,6 +27,8 @@ from structnlp.tasks.induction.neural_grammar import NeuralGrammar
 from structnlp.tasks.induction.punctuation import parsed_places, short_sentences, without_punctuation
 from structnlp.tasks.induction.structure_metrics import SpanCounts
 from structnlp.tasks.model import Analysis, Model, Reading, Survey
+
+_log = logging.getLogger(__name__)
 
 _UNKNOWN, _PUNCTUATION_TAG = "<unknown word>", "PUNCT"
 _NUMBER = re.compile(r"\d([\d.,/:]*\d)?")
@@ -82,6 +85,17 @@ class PCFGInducer(Model):
         if start and start.labels != self.labels:
             raise ValueError("init has another number of symbols; give its model.nonterminals and model.preterminals")
         super().initialize(sentences, start)
+        if start and start.lean != self.lean:  # init's batches count towards the bonus's start, but have not spent it
+            self.batches.clamp_(max=self.lean_start)
+
+    def finish(self, examples: Sequence[Any]) -> None:
+        if self.lean != "none" and self.lean_bonus and self.batches <= self.lean_start:
+            _log.warning(
+                "model.lean had no effect, as training ended at batch %d and model.lean_start is %d; "
+                "lower that, or raise trainer.max_epochs and trainer.max_steps",
+                int(self.batches),
+                self.lean_start,
+            )
 
     def cost(self, length: int) -> float:
         return length + length**3 / _CHART_TERMS_PER_WORD

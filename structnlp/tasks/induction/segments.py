@@ -105,7 +105,10 @@ class Segmenter(TableModel):
         else:
             found = frequent_substrings(_strings(sentences, own["unit"]), longest, min_count)
         if not found:
-            raise ValueError(f"the training text is blank, or has no word as frequent as model.min_count={min_count}")
+            cause = f"the training text is blank, or has no word as frequent as model.min_count={min_count}"
+            if own["unit"] == "lines" and any(len(each) > 1 for each in sentences):
+                cause = "with model.unit=lines each line is one word, and none is frequent; set model.unit=types"
+            raise ValueError(cause)
         return {"pieces": Vocabulary(found)}, own
 
     def initialize(self, sentences: Sequence[Sentence], start: Self | None) -> None:
