@@ -158,6 +158,16 @@ def test_labelled_sentences_name_the_states_and_one_against_the_dictionary_is_re
     assert list(manifest("model")["scores"]["test"]) == ["many_to_one", "one_to_one", "v_measure", "accuracy"]
 
 
+def test_the_dictionary_of_init_may_keep_a_capital_that_the_new_one_lowers(command, interpreted):
+    files = {"one": "the dog", "two": "The dog saw the dog", "old": "The D\nthe D\ndog N", "new": "the D\ndog N"}
+    for name, text in files.items():
+        Path(name).write_text(text)
+    run = "train", "induction/feature-hmm", "model.iterations=2"
+    assert command(*run, "data.train=one", "model.dictionary=old", "output=first").status == 0
+    assert command(*run, "data.train=two", "model.dictionary=new", "init=first", "output=second").status == 0
+    assert sn.load("second").predict([["The", "dog"]])[0]["tags"] == ["D", "N"]
+
+
 def test_labels_in_the_training_file_change_nothing(run):
     Path("text").write_text("".join(" ".join(each.words) + "\n" for each in read_sentences("tagged")))
     settings = ["induction/feature-hmm", "model.states=3", "model.iterations=4", "model.restarts=2"]

@@ -119,14 +119,18 @@ class HMMInducer(MarkovTables, TableModel, Tagger):
         """Witten-Bell smoothing: a context keeps for all outcomes one count for each that it has seen, and one more."""
         if not labelled:
             return
-        words, states = [self.words.encode(self._cased(each)) for each in labelled], list(map(self.gold_tags, labelled))
+        words, states = list(map(self._numbered, labelled)), list(map(self.gold_tags, labelled))
         for name, counts in self.path_counts(words, states).items():
             table = self.tables[name]
             outcomes = table.shape[table.dim] if table.allowed is None else table.allowed.sum(table.dim).clamp(min=1)
             self._labelled_counts[name] = counts + (1 + (counts > 0).sum(table.dim, keepdim=True)) / outcomes
 
     def prepare(self, sentences: Sequence[Sentence]) -> list[Encoded]:
-        return [Encoded(self.words.encode(self._cased(sentence)), sentence) for sentence in sentences if sentence.words]
+        return [Encoded(self._numbered(sentence), sentence) for sentence in sentences if sentence.words]
+
+    def _numbered(self, sentence: Sentence) -> list[int]:
+        """The dictionary of ``init`` may keep a capital that this run's survey has lowered."""
+        return self.words.encode(word if word in self.words else word.lower() for word in self._cased(sentence))
 
     def _cased(self, sentence: Sentence) -> Sequence[str]:
         return truecased(sentence.words, self.words, kept=self.dictionary) if self.truecase else sentence.words
