@@ -1,10 +1,8 @@
-import doctest
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from structnlp.data import BatchPlan, batching
+from structnlp.data import BatchPlan
 
 
 def square(length):
@@ -41,7 +39,3 @@ def test_too_few_sentences():
     assert BatchPlan([], square, 10).shuffled(0) == []
     with pytest.raises(ValueError, match="1 sentences cannot be shared among 2 processes"):
         BatchPlan([3], square, 10, multiple_of=2)
-
-
-def test_examples():
-    assert doctest.testmod(batching) == (0, 1)

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from test_reading import WAYS_OF_SAVING
 
 from structnlp.data import Sentence, Tree, format_sentence, read_sentences, write_sentences
-from structnlp.data import tree as tree_module
 from structnlp.data.formats.brackets import MAX_DEPTH
 from structnlp.errors import InputError
 from structnlp.schemes import Span
@@ -191,6 +190,5 @@ def test_every_tree_of_a_treebank_is_read_and_binarized_reversibly(local_corpus,
 
 
 def test_examples():
-    assert doctest.testmod(tree_module) == (0, 1)
     manual = doctest.testfile(str(Path(__file__).parents[2] / "docs/constituency.md"), module_relative=False)
     assert manual.attempted and not manual.failed

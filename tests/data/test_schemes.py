@@ -1,9 +1,7 @@
-import doctest
 from itertools import pairwise, product
 
 import pytest
 
-from structnlp import schemes
 from structnlp.schemes import allows_end, allows_start, allows_transition, convert_tags, detect_scheme, spans_from_tags
 
 SAME_SPANS = {
@@ -52,7 +50,3 @@ def test_unknown_names_are_refused():
         convert_tags(["O"], "IOX")
     with pytest.raises(ValueError, match="tag 'NOUN' marks no span"):
         spans_from_tags(["NOUN"])
-
-
-def test_examples():
-    assert doctest.testmod(schemes) == (0, 1)

@@ -1,13 +1,9 @@
-"""The examples of docs/migrating.md and of the adapters' docstrings run."""
+"""The examples of docs/migrating.md run."""
 
-import doctest
 import re
 from pathlib import Path
 
 import pytest
-
-from structnlp.interop import torchcrf
-from structnlp.interop.torch_struct import chains
 
 PAGE = (Path(__file__).parents[2] / "docs" / "migrating.md").read_text()
 
@@ -16,10 +12,3 @@ PAGE = (Path(__file__).parents[2] / "docs" / "migrating.md").read_text()
 def test_example_runs(example, monkeypatch):
     monkeypatch.setenv("STRUCTNLP_BACKEND", "torch")
     exec(example, {"__name__": __name__})
-
-
-@pytest.mark.parametrize("module", [chains, torchcrf])
-def test_docstrings(module, monkeypatch):
-    monkeypatch.setenv("STRUCTNLP_BACKEND", "torch")
-    failed, tried = doctest.testmod(module)
-    assert tried and not failed

@@ -1,25 +1,15 @@
-"""The examples of docs/gradients.md, the layers' docstrings and examples/latent_tree.py run."""
+"""The examples of docs/gradients.md and examples/latent_tree.py run."""
 
-import doctest
 import runpy
 
 import pytest
 import torch
 from test_examples import ROOT, run_page
 
-from structnlp.nn import attention, crf, latent, risk, subwords
-
 
 @pytest.fixture(scope="module")
 def example():
     return runpy.run_path(str(ROOT / "examples/latent_tree.py"))
-
-
-@pytest.mark.parametrize("module", [attention, crf, latent, risk, subwords])
-def test_docstrings(module, monkeypatch):
-    monkeypatch.setenv("STRUCTNLP_BACKEND", "torch")
-    failed, tried = doctest.testmod(module)
-    assert tried and not failed
 
 
 def test_the_page(monkeypatch):

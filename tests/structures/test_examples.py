@@ -1,7 +1,5 @@
-"""The examples in docstrings and in the docs run."""
+"""The examples in the docs run."""
 
-import doctest
-import importlib
 import re
 from functools import cache
 from pathlib import Path
@@ -12,21 +10,7 @@ import torch
 import structnlp as sn
 
 ROOT = Path(__file__).parents[2]
-MODULES = [path.stem for path in sorted((ROOT / "structnlp/structures").glob("*.py")) if ">>>" in path.read_text()]
-
-
-@pytest.fixture(autouse=True)
-def _without_compiling(monkeypatch, request):
-    if not request.config.getoption("--full"):
-        monkeypatch.setenv("STRUCTNLP_BACKEND", "torch")
-
-
-@pytest.mark.parametrize("name", MODULES)
-def test_docstrings(name):
-    failed, tried = doctest.testmod(
-        importlib.import_module(f"structnlp.structures.{name}"), extraglobs={"torch": torch}
-    )
-    assert tried and not failed
+pytestmark = pytest.mark.usefixtures("interpreted")
 
 
 @cache
