@@ -83,7 +83,7 @@ class SpinalTree(SparseStructure, HeadedTree):
             groups = as_integers("groups", groups, device)
             check_shape("groups", groups, [size, count])
             if self._validate_args:
-                is_wrong = ((groups < 0) | (groups >= rows)) & (self.candidates[..., 2] != -1)
+                is_wrong = ((groups < 0) | (groups >= int(rows))) & (self.candidates[..., 2] != -1)
                 groups = checked(groups, is_wrong, "groups", "a row below {}", int(rows))
             self.lists["groups"] = groups
 

@@ -78,7 +78,8 @@ def spinal(
     grandchildren = chart.scores("grandchildren", groups, 2, n + 1) if has_grandchildren else None
     outermost = chart.scores("outermost", count) if has_outermost else None
     extents = chart.scores("extents", n, slots, 2, n + 1) if has_extents else None
-    ends, halves = [2, n + 1, n + 1, slots], count + 1
+    ends: list[Index | int] = [2, n + 1, n + 1, slots]
+    halves = count + 1
     rows = chart.entries(
         "rows", count, columns=[2 * n + 1, count, *ends, groups, halves, halves, halves, _STATES, _STATES], wide=True
     )

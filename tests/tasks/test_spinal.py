@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 import torch
+from observers import observed_by
 from tiny_grammars import trees_of
-from tiny_runs import metrics, tiny_run
+from tiny_runs import manifest, metrics, tiny_run
 
 import structnlp as sn
 from structnlp.cli import main
@@ -62,7 +63,7 @@ def test_alpha_0_keeps_every_adjunction_of_a_known_relation(toy):
         positions = [p for p in range(1, len(above)) if h != m and relation(above, own, p, kind > 0) in known]
         every |= {(h, s, m, t, p, kind) for p in positions}
     assert listed(model, words, 0) == every
-    kept = [listed(model, words, alpha) for alpha in (0.3, 1e-2, 1e-4, 0)]
+    kept = [listed(model, words, alpha) for alpha in (0.3, 0.1, 0.01, 0)]
     assert kept[0] < kept[1] < kept[2] < kept[3]
 
 
@@ -190,6 +191,15 @@ def test_too_many_candidates_are_pruned_harder_unless_alpha_is_0(toy, monkeypatc
     model.alpha = 0
     with pytest.raises(InputError, match="alpha=0 keeps more"):
         model.predict([words])
+
+
+def test_a_resumed_run_equals_an_unbroken_one(train):
+    Path("trees").write_text(TOY)
+    run = [NAME, *SMALL, "data.train=trees", "trainer.max_epochs=6", "checkpoint_seconds=0"]
+    broken = [*run, *observed_by("Saboteur", step=3), "output=broken"]
+    assert train(*run, "output=whole").status == 0
+    assert train(*broken).status != 0 and train(*broken).status == 0
+    assert manifest("whole")["weights"] == manifest("broken")["weights"]
 
 
 @pytest.mark.parametrize("learner", ["svm", pytest.param("crf", marks=pytest.mark.full)])

@@ -10,9 +10,9 @@ from structnlp.nn.features.key_table import distinct
 from structnlp.nn.features.templates import BETWEEN, Kind
 from structnlp.nn.features.tokens import NOWHERE, runs
 from structnlp.tasks.constituency.spinal.inventory import KINDS, Inventory
-from structnlp.tasks.constituency.spinal.pruner import SPINE_LABELS, Example, spine_labels
+from structnlp.tasks.constituency.spinal.pruner import SPINE_LABELS, Example, spine_labels, tokens_of
 from structnlp.tasks.dependency.parts import Listed
-from structnlp.tasks.linear import joined_tokens, lengths_of
+from structnlp.tasks.linear import lengths_of
 
 _ENDS, _GEOMETRY = ("head", "dependent"), ("direction", "distance")
 _RELATION = ("relation", "parent", "head_child", "label", "kind", "head_tag", "own_tag")
@@ -44,7 +44,7 @@ class Layout:
     """Words are rows of ``tokens``. Adjunctions with the same ends, relation, kind and tags are one group."""
 
     def __init__(self, examples: Sequence[Example], inventory: Inventory) -> None:
-        tokens, candidates = joined_tokens(examples, rooted=True), [each.candidates for each in examples]
+        tokens, candidates = tokens_of(examples), [each.candidates for each in examples]
         self.tokens, self._inventory = tokens, inventory
         self.sizes = lengths_of([each.adjunctions for each in candidates])
         self.adjunctions = np.concatenate([each.adjunctions for each in candidates]).astype(np.int64)
@@ -118,7 +118,7 @@ class Layout:
             parts = np.column_stack([spines[owners], np.full(len(owners), side)])
             parts[:, 1] = edges
             found.append((parts, (places[owners] * 2 + side) * (self.words + 1) + edges - self._roots[rows][owners]))
-        return Listed(*map(np.concatenate, zip(*found, strict=True)), (*shape, 2, self.words + 1))
+        return _joined(found, (*shape, 2, self.words + 1))
 
     def siblings(self) -> Listed:
         heads, modifiers = self._groups[:, 0], self._groups[:, 1]
@@ -137,7 +137,7 @@ class Layout:
             places = (self._group_places[groups] * 2 + side) * (self.words + 1) + words
             found.append((np.column_stack([parts, np.full(len(parts), side)]), places))
         shape = self.shape[0], self._most_groups, 2, self.words + 1
-        return Listed(*map(np.concatenate, zip(*found, strict=True)), shape)
+        return _joined(found, shape)
 
     def _with_modifiers_of(self, words: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, ...]:
         """Each group with none, and with each candidate modifier of its one of ``words`` between two bounds.
@@ -157,6 +157,11 @@ class Layout:
 
 def _parts(heads: np.ndarray, dependents: np.ndarray, *labels: np.ndarray) -> np.ndarray:
     return np.column_stack([heads, dependents, np.full(len(heads), NOWHERE), *labels])
+
+
+def _joined(sides: Sequence[tuple[np.ndarray, np.ndarray]], shape: tuple[int, ...]) -> Listed:
+    parts, places = map(np.concatenate, zip(*sides, strict=True))
+    return Listed(parts, places, shape)
 
 
 def _numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
