@@ -18,6 +18,8 @@ from structnlp.tasks.constituency.spinal.inventory import (
     Inventory,
 )
 
+# Heads, tags and spines with this share are listed at any alpha, so that marginals and their greatest do not follow it.
+LIKELY = 0.01
 EVIDENCE = ("head", "tag", "spine", "site")
 _MOST_BYTES, _BYTES_PER_ROW = 1_500_000_000, 150  # while a batch is being pruned
 _MOST_CELLS = 8_000_000  # adjunctions times words in one sentence's chart, at about 70 bytes each
@@ -68,7 +70,7 @@ def survivors(
     pairs, slots = ((choices.spines >= 0) & choices.is_likely[:, None]).nonzero()
     cells = choices.words[pairs] * len(inventory.spines) + choices.spines[pairs, slots]
     of_spines = np.bincount(cells, joint[pairs, slots], words * len(inventory.spines)).reshape(words, -1)
-    is_site = (of_spines >= alpha * of_spines.max(1, keepdims=True)) & (inventory.height > 0)
+    is_site = (of_spines >= min(alpha, LIKELY) * of_spines.max(1, keepdims=True)) & (inventory.height > 0)
     is_site[np.arange(words), gold[:, SPINE]] |= gold[:, SPINE] >= 0
     owners, head_spines = is_site.nonzero()
     heads = owners.searchsorted(np.arange(words + 1)), head_spines, of_spines[owners, head_spines]

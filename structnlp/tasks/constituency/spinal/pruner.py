@@ -16,7 +16,7 @@ from structnlp.nn.features.hashed import HashedFeatures
 from structnlp.nn.features.templates import Kind, Template
 from structnlp.nn.features.tokens import NOWHERE, Tokens, runs
 from structnlp.structures.dependency import DependencyTree
-from structnlp.tasks.constituency.spinal.candidates import Candidates, Choices, refuse_many, survivors
+from structnlp.tasks.constituency.spinal.candidates import LIKELY, Candidates, Choices, refuse_many, survivors
 from structnlp.tasks.constituency.spinal.inventory import HEAD, KIND, KINDS, MODIFIER, SPINE, UNSEEN, Inventory
 from structnlp.tasks.dependency.parts import all_arcs
 from structnlp.tasks.linear import lengths_of, padded
@@ -28,7 +28,6 @@ KINDS_OF_PART = {
     "pruning_spine": Kind(("dependent",), SPINE_LABELS),
     "pruning_label": Kind(hashed.ARCS.anchors, (*hashed.ARCS.measures, *SPINE_LABELS)),
 }
-_LIKELY_HEAD = 0.01  # a spine's marginal sums over heads with this share, so that it does not change with alpha
 _CHART_CELLS_PER_WORD = 60
 _BYTES_PER_CHOICE = 40
 
@@ -106,14 +105,14 @@ class Pruner(Trainable):
         gold = np.concatenate([each.gold for each in examples]) if with_gold else np.full((len(tags), 6), -1)
         gold_tags = np.where(with_gold, inventory.tag[gold[:, SPINE]], -1)
 
-        is_tag = (tag_shares >= alpha) | (np.arange(tags.shape[1]) == gold_tags[:, None])
+        is_tag = (tag_shares >= min(alpha, LIKELY)) | (np.arange(tags.shape[1]) == gold_tags[:, None])
         is_gold_head = every == gold[:, HEAD, None]
-        words, to = ((head_shares >= min(alpha, _LIKELY_HEAD)) | is_gold_head).nonzero()
+        words, to = ((head_shares >= min(alpha, LIKELY)) | is_gold_head).nonzero()
         shares = head_shares[words, to]
-        is_paired = (shares[:, None] * tag_shares[words] >= alpha) | (shares >= _LIKELY_HEAD)[:, None]
+        is_paired = (shares[:, None] * tag_shares[words] >= alpha) | (shares >= LIKELY)[:, None]
         is_paired |= is_gold_head[words, to][:, None] & (np.arange(tags.shape[1]) == gold_tags[words, None])
         arcs, own_tags = (is_paired & is_tag[words]).nonzero()
-        words, to, is_likely = words[arcs], to[arcs], shares[arcs] >= _LIKELY_HEAD
+        words, to, is_likely = words[arcs], to[arcs], shares[arcs] >= LIKELY
         refuse_many(len(words) * inventory.of_tag.shape[1] * _BYTES_PER_CHOICE, alpha)
 
         rows, tagged = tokens.rows, is_tag.nonzero()
