@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from structnlp.chart.form import Program, Table, padded
 from structnlp.chart.indices import Relation
 from structnlp.chart.recurrences import program_of
 
-_ALWAYS_FITS = 1 << 26  # bytes; asking the system costs more than a chart this small
+ALWAYS_FITS = 1 << 26  # bytes; asking the system costs more than a chart this small
 _LARGEST_OFFSET = 2**31 - 1
 
 
@@ -82,21 +83,19 @@ def shape_of(program: Program, table: Table | Relation, extents: dict[str, int])
     return tuple(torch.sym_max(extent.evaluate(values), 0) for extent in table.shape)
 
 
-def with_strides(scores: Tensor, table: Table) -> tuple[Tensor, tuple[int, ...]]:
-    """Scores with a contiguous last axis, and their other strides, of which the first is the batch's."""
-    strides = scores.stride()
-    if not scores.is_contiguous():
-        reach = sum(size * stride for size, stride in zip(scores.shape, strides, strict=True))
-        if strides[-1] != 1 or reach > _LARGEST_OFFSET:
-            scores = scores.contiguous()
-            strides = scores.stride()
-    if not table.shape:
-        return scores, strides or (0,)
-    return scores, strides[:-1] if len(strides) > len(table.shape) else (0, *strides[:-1])
+def layout(shape: Sequence[int], strides: Sequence[int], table: Table) -> tuple[bool, tuple[int, ...]]:
+    """Kernels need a contiguous last axis. Whether these scores must be made contiguous for that, and then their other
+    strides, of which the first is the batch's."""
+    reach = sum(size * stride for size, stride in zip(shape, strides, strict=True))
+    is_copied = bool(shape) and (strides[-1] != 1 or reach > _LARGEST_OFFSET)
+    if is_copied:
+        strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    with_batch = tuple(strides) if len(shape) > len(table.shape) else (0, *strides)
+    return is_copied, with_batch[:-1] if table.shape else with_batch
 
 
 def require_memory(size: int, device: torch.device, program: Program, batch_size: int, extents: Sequence[int]) -> None:
-    if size <= _ALWAYS_FITS:
+    if size <= ALWAYS_FITS:
         return
     if device.type == "cuda":
         room = torch.cuda.get_device_properties(device).total_memory - torch.cuda.memory_allocated(device)

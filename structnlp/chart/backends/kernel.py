@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import math
 import threading
+from collections.abc import Sequence
 from functools import lru_cache
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from structnlp.chart.batch import Batch, extents_of, require_memory, shape_of
+from structnlp.chart.batch import ALWAYS_FITS, Batch, extents_of, layout, require_memory, shape_of
 from structnlp.chart.form import BYTES, Program, Type
 from structnlp.chart.queries import Query
 
@@ -19,11 +20,22 @@ SCORE_TYPES: dict[torch.dtype, Type] = {torch.float32: "float32", torch.float64:
 _COMPILING = threading.Lock()
 
 
-class _Room(NamedTuple):
+class Plan(NamedTuple):
+    """All that the shapes and strides of a batch settle about a launch."""
+
+    size: int
     extents: tuple[int, ...]
+    charts: int  # in memory at once
     chart_bytes: int  # for one sentence
-    output_bytes: int
+    strides: list[tuple[int, ...]]  # of each input
+
+
+class _Preparation(NamedTuple):
+    plan: Plan
+    needed_bytes: int
+    copied: list[int]  # the places of the inputs that must be made contiguous
     outputs: list[tuple[tuple[int, ...], torch.dtype]]
+    settings: Any  # the back end's own
 
 
 class Kernel:
@@ -39,30 +51,47 @@ class Kernel:
         self.query, self.program, self.source = query, program, source
         self._outputs = program.outputs
         self._module: ModuleType | None = None
-        self._room = lru_cache(maxsize=1024)(self._measure)
+        self._prepared = lru_cache(maxsize=1024)(self._prepare)
 
     def run(self, batch: Batch, earlier: list[Tensor] | None = None) -> list[Tensor]:
         """The total of each sentence in float64, then the query's other outputs. A retry amends ``earlier`` ones."""
-        size, scores, _, draws = batch
-        extents, chart_bytes, output_bytes, shapes = self._room(size, draws, *[each.shape for each in scores])
-        device, charts = scores[0].device, 1 if size == 1 else self._charts_at_once(size)
-        require_memory(charts * chart_bytes + output_bytes, device, self.program, size, extents)
-        outputs = earlier or [torch.empty(shape, dtype=dtype, device=device) for shape, dtype in shapes]
+        size, scores, lengths, draws = batch
+        device = scores[0].device
+        key = [size, draws, device, self._charts_at_once(size)]
+        for each in scores:  # plain loops, as this runs at every call and comprehensions take twice as long
+            key += each.shape, each.stride()
+        plan, needed_bytes, copied, shapes, settings = self._prepared(*key)
+        if needed_bytes > ALWAYS_FITS:
+            require_memory(needed_bytes, device, self.program, size, plan.extents)
+        outputs = earlier or []
+        if not earlier:
+            for shape, dtype in shapes:
+                outputs.append(torch.empty(size=shape, dtype=dtype, device=device))
+        if copied:
+            scores = [each.contiguous() if place in copied else each for place, each in enumerate(scores)]
+            batch = Batch(size, scores, lengths, draws)
         if size:
-            self._launch(batch, extents, charts, chart_bytes, outputs)
+            self._launch(batch, plan, settings, outputs)
         return outputs
 
-    def _measure(self, size: int, draws: int, *inputs: torch.Size) -> _Room:
+    def _prepare(
+        self, size: int, draws: int, device: torch.device, charts: int, *inputs: Sequence[int]
+    ) -> _Preparation:
+        """``inputs`` holds the shape and then the strides of each."""
         if self._module is None:
             with _COMPILING:
                 self._module = self._module or self._compile()
-        extents = extents_of(self.query.recurrence, inputs, size) + ((draws,) if draws else ())
+        extents = extents_of(self.query.recurrence, inputs[::2], size) + ((draws,) if draws else ())
         named = dict(zip(self.program.extents, extents, strict=True))
         self._check(named)
         shapes = [((size, *shape_of(self.program, table, named)), table.type) for table in self._outputs]
         output_bytes = sum(math.prod(shape) * BYTES[kind] for shape, kind in shapes)
         outputs = [(shape, getattr(torch, kind)) for shape, kind in shapes]
-        return _Room(extents, self._module.bytes_per_chart(*extents), output_bytes, outputs)
+        layouts = list(map(layout, inputs[::2], inputs[1::2], self.program.inputs))
+        copied = [place for place, (is_copied, _) in enumerate(layouts) if is_copied]
+        plan = Plan(size, extents, charts, self._module.bytes_per_chart(*extents), [strides for _, strides in layouts])
+        settings = self._settings(plan, device) if size else None
+        return _Preparation(plan, charts * plan.chart_bytes + output_bytes, copied, outputs, settings)
 
     def _check(self, extents: dict[str, int]) -> None:
         """A chance to refuse a chart that the back end cannot address."""
@@ -73,7 +102,9 @@ class Kernel:
     def _charts_at_once(self, batch_size: int) -> int:
         raise NotImplementedError
 
-    def _launch(
-        self, batch: Batch, extents: tuple[int, ...], charts: int, chart_bytes: int, outputs: list[Tensor]
-    ) -> None:
+    def _settings(self, plan: Plan, device: torch.device) -> Any:
+        """What `_launch` would otherwise work out anew for each batch with this plan."""
+        raise NotImplementedError
+
+    def _launch(self, batch: Batch, plan: Plan, settings: Any, outputs: list[Tensor]) -> None:
         raise NotImplementedError

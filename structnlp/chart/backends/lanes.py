@@ -19,8 +19,10 @@ from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
+from structnlp.chart.backends.threads import RUN, TAKEN
+
 WIDTH = 16
-_PREFETCH_BYTES = 1024
+PREFETCH_BYTES = 1024
 HASH_STEP, HASH_ROUNDS = 0x61C88647, ((16, 0x21F0AAAD), (15, 0x735A2D97), (15, 1))
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 _FLOAT_FORMATS = {32: (23, 127), 64: (52, 1023)}  # bits of the mantissa, bias of the exponent
@@ -386,7 +388,7 @@ def prefetch(typing: Any, table: Any, offset: Any) -> Any:
     """Ask for the memory a little after an entry; the address need not exist."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        ahead = builder.gep(args[0], [builder.add(args[1], _INT64(_PREFETCH_BYTES * 8 // table.dtype.bitwidth))])
+        ahead = builder.gep(args[0], [builder.add(args[1], _INT64(PREFETCH_BYTES * 8 // table.dtype.bitwidth))])
         to_read, keep_near, is_data = _INT32(0), _INT32(3), _INT32(1)
         _llvm(builder, "prefetch.p0", ir.VoidType(), ahead, to_read, keep_near, is_data)
 
@@ -432,6 +434,24 @@ def take_number(typing: Any, counters: Any, place: Any) -> Any:
         return builder.atomic_rmw("add", builder.gep(args[0], [args[1]]), _INT64(1), "monotonic")
 
     return types.int64(counters, types.int64), build
+
+
+@intrinsic
+def next_job(typing: Any, arguments: Any, job: Any) -> Any:
+    """The job after ``job``, or after -1 the first. Threads take them in runs, as `threads.header` lays out."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        counter, run = builder.gep(args[0], [_INT64(TAKEN)]), builder.load(builder.gep(args[0], [_INT64(RUN)]))
+        following, before = builder.add(args[1], _INT64(1)), builder.block
+        place_in_run = builder.and_(following, builder.sub(run, _INT64(1)))
+        with builder.if_then(builder.icmp_signed("==", place_in_run, _INT64(0))):
+            taken, after = builder.atomic_rmw("add", counter, run, "monotonic"), builder.block
+        result = builder.phi(_INT64)
+        result.add_incoming(following, before)
+        result.add_incoming(taken, after)
+        return result
+
+    return types.int64(arguments, types.int64), build
 
 
 @intrinsic

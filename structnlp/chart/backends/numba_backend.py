@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from array import array
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from types import ModuleType
 
@@ -13,14 +13,11 @@ from torch import Tensor
 
 from structnlp.chart.backends import threads
 from structnlp.chart.backends.cache import import_source
-from structnlp.chart.backends.kernel import SCORE_TYPES, Kernel
-from structnlp.chart.backends.numba_printer import NumbaPrinter
-from structnlp.chart.batch import Batch, with_strides
+from structnlp.chart.backends.kernel import SCORE_TYPES, Kernel, Plan
+from structnlp.chart.backends.numba_printer import GAVE_UP, NumbaPrinter
+from structnlp.chart.batch import Batch
 from structnlp.chart.queries import Query, lower, runs_deep, suits_blocks
 from structnlp.chart.semirings import NarrowScaled, Scaled
-
-_CPU = torch.device("cpu")
-_MARGIN = 128  # bytes before and after the charts, into which an unmasked vector may read
 
 
 class NumbaKernel(Kernel):
@@ -31,28 +28,29 @@ class NumbaKernel(Kernel):
         elif not is_retry and query.sums and dtype == torch.float32 and not runs_deep(query):
             summing, self.may_give_up = NarrowScaled(), True
         program = lower(query, SCORE_TYPES[dtype], summing, copies_scores=True)
-        super().__init__(query, program, NumbaPrinter(program).source(is_retry))
+        super().__init__(query, program, NumbaPrinter(program).source(is_retry, self.may_give_up))
 
     def _compile(self) -> ModuleType:
         return import_source(self.source, depends_on=Path(__file__).with_name("lanes.py").read_bytes())
 
     def _charts_at_once(self, batch_size: int) -> int:
-        return min(threads.available(), batch_size)
+        return threads.needed(batch_size)
 
-    def _launch(
-        self, batch: Batch, extents: tuple[int, ...], charts: int, chart_bytes: int, outputs: list[Tensor]
-    ) -> None:
+    def _settings(self, plan: Plan, device: torch.device) -> tuple[int, array[int]]:
+        """The kernel's address, and its arguments up to the first tensor."""
         assert self._module
-        room = torch.empty(charts * chart_bytes + 2 * _MARGIN, dtype=torch.int8, device=_CPU)
-        numbers = [0, 0, batch.size, room.data_ptr() + _MARGIN, chart_bytes, *extents]
-        for lengths in batch.lengths:
-            numbers.append(0 if lengths is None else lengths.data_ptr())
-        inputs = list(map(with_strides, batch.scores, self.program.inputs))  # keeps any copies alive
-        for scores, strides in inputs:
-            numbers += (scores.data_ptr(), *strides)
-        numbers += map(Tensor.data_ptr, outputs)
-        arguments = array("q", numbers)
-        threads.run(self._module.kernel.address, arguments.buffer_info()[0], charts)
+        numbers = threads.header(plan.size, plan.charts, plan.chart_bytes)
+        numbers.extend(chain([False], plan.extents, *plan.strides))
+        return self._module.kernel.address, numbers
+
+    def _launch(self, batch: Batch, plan: Plan, settings: tuple[int, array[int]], outputs: list[Tensor]) -> None:
+        address, numbers = settings
+        arguments = numbers[:]
+        for each in (*batch.lengths, *batch.scores, *outputs):
+            arguments.append(0 if each is None else each.data_ptr())
+        threads.run_jobs(address, arguments, plan.charts)
+        if arguments[GAVE_UP]:
+            kernel(self.query, batch, is_retry=True).run(batch, outputs)
 
 
 _kernel = cache(NumbaKernel)
@@ -63,8 +61,4 @@ def kernel(query: Query, batch: Batch, is_retry: bool = False) -> NumbaKernel:
 
 
 def run(query: Query, batch: Batch) -> list[Tensor]:
-    first = _kernel(query, batch.scores[0].dtype, False)
-    outputs = first.run(batch)
-    if first.may_give_up and any(map(math.isnan, outputs[0].tolist())):
-        kernel(query, batch, is_retry=True).run(batch, outputs)
-    return outputs
+    return _kernel(query, batch.scores[0].dtype, False).run(batch)

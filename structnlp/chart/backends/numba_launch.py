@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import inspect
 import threading
-from array import array
 from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from structnlp.chart.backends import lanes, threads
@@ -19,17 +17,18 @@ from structnlp.chart.backends.cache import import_source
 _COMPILING = threading.Lock()
 _KERNEL = """\
 from numba import cfunc, int64, types
-from structnlp.chart.backends.lanes import FLUSH_DENORMALS, swap_denormal_mode, take_number
+from structnlp.chart.backends.lanes import FLUSH_DENORMALS, next_job, swap_denormal_mode, take_number
+from structnlp.chart.backends.threads import JOBS, ROOM_BYTES, ROOMS, ROOMS_TAKEN
 from {module} import {name}
 
 @cfunc(types.void(types.CPointer(int64)), cache=True, error_model="numpy")
 def kernel(arguments):
     denormal_mode = swap_denormal_mode(FLUSH_DENORMALS)
-    job, jobs = take_number(arguments, 0), arguments[2]
-    room = arguments[3] + take_number(arguments, 1) * arguments[4] if job < jobs else 0
+    job, jobs = next_job(arguments, -1), arguments[JOBS]
+    room = arguments[ROOMS] + take_number(arguments, ROOMS_TAKEN) * arguments[ROOM_BYTES] if job < jobs else 0
     while job < jobs:
         {name}(job, room, {arguments})
-        job = take_number(arguments, 0)
+        job = next_job(arguments, job)
     swap_denormal_mode(denormal_mode)
 """
 
@@ -37,7 +36,7 @@ def kernel(arguments):
 @cache
 def _compiled(function: Any, arguments: int) -> tuple[ModuleType, int]:
     """The module that keeps the kernel alive, and the kernel's address."""
-    slots = ", ".join(f"arguments[{5 + place}]" for place in range(arguments))
+    slots = ", ".join(f"arguments[{threads.HEADER + place}]" for place in range(arguments))
     source = _KERNEL.format(module=function.__module__, name=function.__name__, arguments=slots)
     # numba's cache does not notice an edit to a function or a constant in another file.
     used = [each.py_func for each in function.py_func.__globals__.values() if hasattr(each, "py_func")]
@@ -56,8 +55,7 @@ def launch(function: Any, jobs: int, room_bytes: int, *arguments: Tensor | int |
     """
     if not jobs:
         return
-    workers, room_bytes = min(threads.available(), jobs), -(-room_bytes // 64) * 64
-    room = torch.empty(workers * room_bytes, dtype=torch.int8, device="cpu")
-    packed = array("q", (0, 0, jobs, room.data_ptr(), room_bytes))
+    workers = threads.needed(jobs)
+    packed = threads.header(jobs, workers, -(-room_bytes // 64) * 64)
     packed.fromlist([each.data_ptr() if isinstance(each, Tensor) else each or 0 for each in arguments])
-    threads.run(_compiled(function, len(arguments))[1], packed.buffer_info()[0], workers)
+    threads.run_jobs(_compiled(function, len(arguments))[1], packed, workers)

@@ -3,50 +3,57 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from itertools import count
 
 from structnlp.chart import domains
 from structnlp.chart.backends.list_printer import ListPrinter
 from structnlp.chart.backends.printer import Tile, grouped, indent
+from structnlp.chart.backends.threads import HEADER, JOBS, ROOM_BYTES, ROOMS, ROOMS_TAKEN
 from structnlp.chart.domains import Domain
 from structnlp.chart.form import BYTES, Const, Load, Reduce, Rule, Table, Type, list_table, padded
 from structnlp.chart.indices import variable
 from structnlp.chart.joins import Inverted
 from structnlp.chart.transforms.inside import TOTAL
-from structnlp.chart.transforms.schedule import lane_of_sum
+from structnlp.chart.transforms.schedule import lane_of_sum, shared_copies
 
 LANES = Tile(16)
+GAVE_UP = HEADER  # the place of a flag that is set if any total is NaN
 _IMPORTED = (
     "FLUSH_DENORMALS, cast, count_from, exp2_small, exponent, exponential, fold_max, fold_min, fold_sum, gather, load, "
-    "log, maximum, minimum, mix, multiply_add, nearest_integer, pointer, prefetch, scale, scatter, spread, store, "
-    "swap_denormal_mode, take_number, where"
+    "log, maximum, minimum, mix, multiply_add, nearest_integer, next_job, pointer, prefetch, scale, scatter, spread, "
+    "store, swap_denormal_mode, take_number, where"
 )
 _RENAMED = {"round": "nearest_integer", "hash": "mix"}
 _NUMBA = "cfunc, float32, float64, int8, int32, int64, types"
-_OWN = "arguments, sentence, chart, free, size, denormal_mode, inf, nan, kernel, LeanCompiler"
+_OWN = "arguments, sentence, is_first, chart, free, size, denormal_mode, inf, nan, kernel, LeanCompiler"
 
 
 class NumbaPrinter(ListPrinter):
-    """The kernel takes one array of integers: two counters, the batch size, the charts, then the batch's arguments."""
+    """The kernel takes one array of integers: the threads' header, a flag, the extents, each input's strides, and the
+    addresses of the lengths, the inputs and the outputs."""
 
     reserved = frozenset(f"{_IMPORTED}, {_NUMBA}, {_OWN}".split(", "))
 
-    def source(self, is_retry: bool) -> str:
-        program = self.program
-        slots = (f"arguments[{place}]" for place in count(2))
-        batch, start, size = next(slots), next(slots), next(slots)
-        once = [f"chart = {start} + take_number(arguments, 1) * {size} if sentence < {batch} else 0"]
+    def source(self, is_retry: bool, may_give_up: bool) -> str:
+        program, batch = self.program, f"arguments[{JOBS}]"
+        slots = (f"arguments[{place}]" for place in count(GAVE_UP + 1))
+        room = f"arguments[{ROOMS}] + take_number(arguments, {ROOMS_TAKEN}) * arguments[{ROOM_BYTES}]"
+        once = [f"chart = {room} if sentence < {batch} else 0", "is_first = True"]
         once += [f"{self.sizes[name]} = {next(slots)}" for name in program.extents]
-        each, sorting, addresses = [], [], {}
+        each, sorting, addresses, steps = [], [], {}, {}
+        for table in program.inputs:
+            steps[table] = next(slots)
+            once += [f"{stride} = {next(slots)}" for stride in self.strides(table)]
         for name in program.lengths:
             length, longest, given = self.sizes[name], self.sizes[padded(name)], next(slots)
             own = f"minimum(maximum(pointer({given}, int64)[sentence], 0), {longest})"
             each.append(f"{length} = {own} if {given} else {longest}")
         for table in program.inputs:
-            address = addresses[table] = f"{next(slots)} + sentence * {next(slots)} * {BYTES[table.type]}"
+            address = addresses[table] = f"{next(slots)} + sentence * {steps[table]} * {BYTES[table.type]}"
             each.append(f"{self.table(table)} = pointer({address}, {table.type})")
-            once += [f"{stride} = {next(slots)}" for stride in self.strides(table)]
-        outputs, tables = program.outputs, program.written("chart")
+        outputs, shared = program.outputs, shared_copies(program)
+        tables = sorted(program.written("chart"), key=lambda table: table not in shared)  # so that no length moves them
         once += self.stride_lines(outputs)
         for table in outputs:
             address = f"{next(slots)} + sentence * {self.entries(table)} * {BYTES[table.type]}"
@@ -57,7 +64,12 @@ class NumbaPrinter(ListPrinter):
                 f"{self.table(table)} = pointer(free, {table.type})",
                 f"free += {self.table_bytes(table, self.entries(table))}",
             ]
-        self.statements(program.body, self.sizes)
+        for statement in program.body:
+            is_shared = isinstance(statement, Rule) and statement.writes <= shared.keys()
+            origins = set().union(*map(shared.__getitem__, statement.writes)) if is_shared else ()
+            is_due = " or ".join(["is_first", *(f"{step} != 0" for table, step in steps.items() if table in origins)])
+            with self.block([f"if {is_due}:"]) if is_shared else nullcontext():
+                self.statements([statement], self.sizes)
         # These come first in the chart and have the padded size, so that a shared list is sorted once for each thread.
         arrays = {name: size for inverted in self.inverted for name, size in self._array_bytes(inverted).items()}
         for name, size in arrays.items():
@@ -69,16 +81,17 @@ class NumbaPrinter(ListPrinter):
                 sorting += [f"if {held} != {address}:", *indent([f"{held} = {address}", *self._sort(inverted)])]
             else:
                 sorting += self._sort(inverted)
-        take = "sentence = take_number(arguments, 0)"
+        take, total = "sentence = next_job(arguments, sentence)", f"{self.table(TOTAL.table)}[0]"
         if is_retry:
-            total = f"{self.table(TOTAL.table)}[0]"
             each += [f"if {total} == {total}:", *indent([take, "continue"])]
+        if may_give_up:
+            self.emit(f"if {total} != {total}:", *indent([f"arguments[{GAVE_UP}] = 1"]))
         body = [
             "denormal_mode = swap_denormal_mode(FLUSH_DENORMALS)",
-            take,
+            "sentence = next_job(arguments, -1)",
             *once,
             f"while sentence < {batch}:",
-            *indent([*each, *sorting, *self.scopes[0].lines, take]),
+            *indent([*each, *sorting, *self.scopes[0].lines, "is_first = False", take]),
             "swap_denormal_mode(denormal_mode)",
         ]
         header = [
@@ -188,8 +201,17 @@ class NumbaPrinter(ListPrinter):
                 mask = [*self.load_mask(cell), "True"][0]
                 return f"gather({address}, {stride}, {mask})" if stride else f"load({address}, {mask})"
 
+    def _fills_row(self, cell: Load) -> bool:
+        """Whether a store's idle lanes all fall in the padding of a row of the chart."""
+        lane = str(cell.at[-1]) if cell.at else ""
+        if cell.table.role != "chart" or not self.tile_of(lane) or not cell.is_contiguous_in(lane):
+            return False
+        row = domains.within(cell.at[-1:], self.shape(cell.table)[-1:])
+        return set(self.bindings[lane].constraints) == set(row) and not domains.simplify(self._live, self.known + row)
+
     def store(self, cell: Load, value: str, mask: list[str]) -> str:
-        lanes = [*mask, "True"][0]
+        # A load must wait for a masked store to reach the cache, but takes a whole vector straight from the queue.
+        lanes = mask[0] if mask and not self._fills_row(cell) else "True"
         match self._vector_address(cell):
             case None:
                 return f"{self.table(cell.table)}[{self.offset(cell)}] = {value}"

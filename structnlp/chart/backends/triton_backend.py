@@ -13,12 +13,12 @@ from torch import Tensor
 
 from structnlp.chart import domains
 from structnlp.chart.backends.cache import import_source
-from structnlp.chart.backends.kernel import SCORE_TYPES, Kernel
-from structnlp.chart.backends.launches import Tuning
+from structnlp.chart.backends.kernel import SCORE_TYPES, Kernel, Plan
+from structnlp.chart.backends.launches import Launch, Tuning
 from structnlp.chart.backends.torch_lists import sort_entries
 from structnlp.chart.backends.triton_launch import start
 from structnlp.chart.backends.triton_printer import TritonPrinter
-from structnlp.chart.batch import Batch, ChartTooLargeError, extents_of, repeated, shape_of, with_strides
+from structnlp.chart.batch import Batch, ChartTooLargeError, extents_of, repeated, shape_of
 from structnlp.chart.form import list_table
 from structnlp.chart.indices import variable
 from structnlp.chart.joins import Inverted
@@ -41,7 +41,7 @@ class TritonKernel(Kernel):
         printer = TritonPrinter(program, tuple(top - variable(name) for name, top in ceilings), TUNING, is_retry)
         super().__init__(query, program, printer.source())
         self.launches, self.parameters, self._inverted = printer.launches, printer.parameters(), list(printer.inverted)
-        self._is_retry, self._parts = is_retry, lru_cache(maxsize=1024)(self._count_parts)
+        self._is_retry = is_retry
 
     def _compile(self) -> ModuleType:
         return import_source(self.source)
@@ -55,22 +55,22 @@ class TritonKernel(Kernel):
     def _charts_at_once(self, batch_size: int) -> int:
         return batch_size
 
-    def _launch(
-        self, batch: Batch, extents: tuple[int, ...], charts: int, chart_bytes: int, outputs: list[Tensor]
-    ) -> None:
-        device = outputs[0].device
-        room = torch.empty(charts * chart_bytes + 8, dtype=torch.int8, device=device)
-        arguments: list[Any] = [room, chart_bytes, *extents]
+    def _settings(self, plan: Plan, device: torch.device) -> list[int]:
+        return [self._count_parts(launch, plan.extents, plan.size, _processors(device)) for launch in self.launches]
+
+    def _launch(self, batch: Batch, plan: Plan, settings: list[int], outputs: list[Tensor]) -> None:
+        device, extents = outputs[0].device, plan.extents
+        room = torch.empty(size=(plan.charts * plan.chart_bytes + 8,), dtype=torch.int8, device=device)
+        arguments: list[Any] = [room, plan.chart_bytes, *extents]
         for lengths in batch.lengths:
             arguments += (_unused(device), 0) if lengths is None else (lengths, 1)
-        for scores, strides in map(with_strides, batch.scores, self.program.inputs):
+        for scores, strides in zip(batch.scores, plan.strides, strict=True):
             arguments += (scores, *strides)
         arguments += outputs
         for inverted in self._inverted:
             for array in self._invert(inverted, batch, extents):
                 arguments += (array, array.stride(0) if len(array) > 1 else 0)
-        for launch in self.launches:
-            parts = self._parts(launch.name, extents, batch.size, _processors(device))
+        for launch, parts in zip(self.launches, settings, strict=True):
             is_team = parts > 1 and not launch.is_flat
             arrivals = torch.zeros(batch.size, dtype=torch.int64, device=device) if is_team else _unused(device)
             start(getattr(self._module, launch.name), batch.size * parts, [arrivals, parts, *arguments], launch.warps)
@@ -86,9 +86,8 @@ class TritonKernel(Kernel):
         keys = torch.arange(math.prod(extents[place] for place in inverted.keys) + 1, device=listed.device)
         return torch.searchsorted(numbers, keys.repeat(len(numbers), 1), out_int32=True), entries.int().contiguous()
 
-    def _count_parts(self, name: str, extents: tuple[int, ...], batch_size: int, processors: int) -> int:
+    def _count_parts(self, launch: Launch, extents: tuple[int, ...], batch_size: int, processors: int) -> int:
         """The number of programs for each sentence."""
-        launch = next(launch for launch in self.launches if launch.name == name)
         if launch.is_flat:
             return min(max(_FLAT_PROGRAMS_EACH * processors // batch_size, 1), _MOST_PARTS)
         pairs = zip(self.program.extents, extents, strict=True)

@@ -177,6 +177,19 @@ def vectorise(program: Program) -> Program:
     return replace(program, body=map_rules(program.body, choose))
 
 
+def shared_copies(program: Program) -> dict[Table, frozenset[Table]]:
+    """The copies that no length bears on, each with its inputs. Sentences that share those can share the copy."""
+    lengths = set(program.lengths)
+    origins = {table: frozenset([table]) for table in program.inputs}
+    for rule in program.body:
+        if isinstance(rule, Rule) and all(table.is_copy for table in rule.writes) and rule.reads <= origins.keys():
+            shapes = (extent for table in rule.writes for extent in table.shape)
+            names = domains.names_in([*rule.domain, *shapes]).union(*(value.variables for value in rule.values))
+            if lengths.isdisjoint(names):
+                origins |= dict.fromkeys(rule.writes, frozenset().union(*(origins[table] for table in rule.reads)))
+    return {table: inputs for table, inputs in origins.items() if table.is_copy}
+
+
 def stage(program: Program) -> Program:
     """Convert scores that are read again and again once, into a copy laid out for the vectors that read it."""
     copies: dict[tuple[Expr, tuple[int, ...]], Table] = {}
