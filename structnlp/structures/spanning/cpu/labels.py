@@ -20,45 +20,58 @@ from structnlp.chart.backends.lanes import (
     maximum,
     nearest_integer,
     pointer,
+    prefetch,
     scale,
     store,
     where,
 )
-from structnlp.structures.spanning.cpu.tables import admit, compiled
+from structnlp.structures.spanning.cpu.tables import admit, compiled, inlined
 
 _TO_BASE_2, _NEGLIGIBLE = 1 / math.log(2), -2000.0
+
+
+@inlined
+def _read(table: Any, at: int, stop: int) -> Any:
+    """A vector with -inf from entry ``stop`` on. Only the last of a row takes a mask, which slows a load."""
+    if at + WIDTH <= stop:
+        return load(table, at, True)
+    is_label = count_from(0) < stop - at
+    return where(is_label, load(table, at, is_label), -inf)
+
+
+@inlined
+def _write(table: Any, at: int, stop: int, values: Any) -> None:
+    if at + WIDTH <= stop:
+        store(table, at, values, True)
+    else:
+        store(table, at, values, count_from(0) < stop - at)
 
 
 @compiled
 def _merge_arc(scores: Any, start: int, labels: int, chances: Any, has_chances: bool) -> tuple[float, float]:
     """The arc's score, and with ``has_chances`` the entropy of its label."""
-    zeros = load(scores, start, False)  # a vector of the scores' own type
+    zeros, stop = load(scores, start, False), start + labels  # a vector of the scores' own type
     peaks = zeros - inf
-    for first in range(0, labels, WIDTH):
-        is_label = count_from(first) < labels
-        own = where(is_label, load(scores, start + first, is_label), -inf)
+    for at in range(start, stop, WIDTH):
+        prefetch(scores, at)
+        own = _read(scores, at, stop)
         peaks = maximum(peaks, where(own < inf, own, inf))
     peak = fold_max(peaks)
     if not has_chances:
         return peak if peak < inf else nan, 0.0
     sums = powers = zeros
-    for first in range(0, labels, WIDTH):
-        is_label = count_from(first) < labels
-        power = maximum((load(scores, start + first, is_label) - peak) * _TO_BASE_2, _NEGLIGIBLE)
+    for at in range(start, stop, WIDTH):
+        prefetch(scores, at + labels)
+        prefetch(chances, at)
+        power = maximum((_read(scores, at, stop) - peak) * _TO_BASE_2, _NEGLIGIBLE)
         whole = nearest_integer(power)
-        weights = where(is_label, scale(exp2_small(power - whole), whole), 0.0)
-        sums, powers = sums + weights, powers + where(is_label, weights * power, 0.0)
+        weights = scale(exp2_small(power - whole), whole)
+        sums, powers = sums + weights, powers + weights * power
         if labels > WIDTH:
-            store(chances, start + first, weights, is_label)
+            _write(chances, at, stop, weights)
     total = max(fold_sum(sums), 1)
-    for first in range(0, labels, WIDTH):
-        is_label = count_from(first) < labels
-        store(
-            chances,
-            start + first,
-            (load(chances, start + first, is_label) if labels > WIDTH else sums) * (1 / total),
-            is_label,
-        )
+    for at in range(start, stop, WIDTH):
+        _write(chances, at, stop, (_read(chances, at, stop) if labels > WIDTH else sums) * (1 / total))
     log_total = math.log(total)
     return float64(peak) + log_total if peak < inf else nan, log_total - fold_sum(powers) / (total * _TO_BASE_2)
 

@@ -17,10 +17,11 @@ import math
 from math import inf
 from typing import Any, NamedTuple
 
-from numba import int32
+from numba import float32, float64, int32
 
 from structnlp.chart.backends.lanes import (
     WIDTH,
+    cast,
     count_from,
     exp2_small,
     fold_max,
@@ -29,6 +30,8 @@ from structnlp.chart.backends.lanes import (
     maximum,
     minimum,
     nearest_integer,
+    pointer,
+    prefetch,
     scale,
     spread,
     store,
@@ -103,30 +106,42 @@ def _in_pivot(state: Plain, word: int, first: int) -> Any:
     return (count_from(first) >= int32(state.single_root and word > 1)) & (count_from(first) < int32(word))
 
 
-@compiled
-def weigh_arcs(state: Plain, arcs: int, direction: int) -> bool:
-    """Fill ``peaks`` and ``weights``. False if the sentence is not plain, as with an arc that is not finite."""
-    sentence, weights = state.sentence, state.weights
+@inlined
+def _weigh(state: Plain, address: int, direction: int, kind: Any) -> bool:
+    """The exponentials are only as precise as the scores, which makes those of float32 scores four times cheaper."""
+    sentence, weights, arcs = state.sentence, state.weights, pointer(address, kind)
+    zeros = load(arcs, 0, False)  # a vector of the scores' own type
     for first in range(0, sentence.words + 1, WIDTH):
-        peaks, lowest = spread(-inf), spread(inf)
+        highest, lowest = zeros - inf, zeros + inf
         for head in range(sentence.words + 1):
-            is_arc = _is_arc(sentence, head, first)
-            scores = load_wide(arcs, _place(sentence, head, first), is_arc, sentence.is_double)
-            peaks = maximum(peaks, where(is_arc, scores, -inf))
+            is_arc, place = _is_arc(sentence, head, first), _place(sentence, head, first)
+            prefetch(arcs, place)
+            scores = load(arcs, place, is_arc)
+            highest = maximum(highest, where(is_arc, scores, -inf))
             lowest = minimum(lowest, where(is_arc, where(scores < inf, scores, -inf), inf))
-        if fold_max(where(peaks - lowest < _RANGE, spread(0.0), 1.0)):
+        if fold_max(where(highest - lowest < _RANGE, zeros, 1.0)):
             return False
+        peaks = cast(highest, float64)
         store(state.peaks, first, where(_is_word(sentence, first), peaks, 0.0), True)
         for head in range(sentence.words + 1):
             is_arc, place, at = _is_arc(sentence, head, first), _place(sentence, head, first), head * sentence.stride
-            power = (load_wide(arcs, place, is_arc, sentence.is_double) - peaks) * _TO_BASE_2
+            power = (cast(load(arcs, place, is_arc), float64) - peaks) * _TO_BASE_2
             whole = nearest_integer(power)
-            weight = where(is_arc, scale(exp2_small(power - whole), whole), 0.0)
+            fraction = exp2_small(cast(power - whole, kind))
+            weight = where(is_arc, scale(cast(fraction, float64), whole), 0.0)
             store(weights.values, at + first, weight, True)
             if direction:
-                rates = load_wide(direction, place, is_arc, sentence.is_double)
+                rates = cast(load(pointer(direction, kind), place, is_arc), float64)
                 store(weights.tangents, at + first, weight * rates, True)
     return True
+
+
+@compiled
+def weigh_arcs(state: Plain, arcs: int, direction: int) -> bool:
+    """Fill ``peaks`` and ``weights``. False if the sentence is not plain, as with an arc that is not finite."""
+    if state.sentence.is_double:
+        return _weigh(state, arcs, direction, float64)
+    return _weigh(state, arcs, direction, float32)
 
 
 @inlined

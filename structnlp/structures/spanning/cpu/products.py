@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 from numba import boolean, int32
 
-from structnlp.chart.backends.lanes import WIDTH, count_from, fold_sum, load, spread, store
+from structnlp.chart.backends.lanes import PREFETCH_BYTES, WIDTH, count_from, fold_sum, load, prefetch, spread, store
 from structnlp.structures.spanning.cpu.tables import compiled, inlined
 
 PANEL = 4  # rows summed at once, so that the processor waits for multiplications and not for loads
+_AHEAD = 8  # rows; the processor does not foresee a walk down a long column
 
 
 class Dual(NamedTuple):
@@ -31,7 +32,7 @@ class Terms(NamedTuple):
 
 @compiled
 def _panel(sums: Any, row: int, width: int, table: Any, factors: Any, terms: Terms, across: int, adds: bool) -> None:
-    stride = terms.stride
+    stride, is_long = terms.stride, terms.stride > 8 * WIDTH
     for first in range(0, width, WIDTH):
         at = row * stride + first
         a = b = c = d = spread(0.0)
@@ -40,6 +41,10 @@ def _panel(sums: Any, row: int, width: int, table: Any, factors: Any, terms: Ter
             c, d = load(sums, at + 2 * stride, True), load(sums, at + 3 * stride, True)
         for term in range(terms.start, terms.stop):
             vector, factor = load(table, term * stride + first, True), terms.origin + term * terms.step
+            if is_long:
+                ahead = (term + _AHEAD) * stride + first - PREFETCH_BYTES // 8
+                prefetch(table, ahead)
+                prefetch(table, ahead + WIDTH // 2)
             a, b = a + vector * factors[factor], b + vector * factors[factor + across]
             c, d = c + vector * factors[factor + 2 * across], d + vector * factors[factor + 3 * across]
         store(sums, at, a, True)
