@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -41,6 +41,8 @@ class Inference:
     Nothing is cached, so each answer follows the grad mode in force.
     """
 
+    engines: ClassVar[dict[str, str]] = {name: f"structnlp.chart.backends.{name}_backend" for name in BACKENDS}
+
     def __init__(
         self,
         recurrence: Recurrence,
@@ -51,7 +53,7 @@ class Inference:
         lists: tuple[Tensor, ...] = (),
     ) -> None:
         self.backend = backend
-        engine = self.engine(backend)
+        engine = self.engines[backend]
         self._call = operators.Call(recurrence.key, engine, tuple(scores), tuple(lengths), batch_size, lists)
         self._given = list(scores.values())
         self.dtype = torch.float32
@@ -59,13 +61,12 @@ class Inference:
             if each.dtype == torch.float64:
                 self.dtype = torch.float64
 
-    @staticmethod
-    def engine(backend: str) -> str:
-        return f"structnlp.chart.backends.{backend}_backend"
-
     @property
     def _scores(self) -> list[Tensor]:
-        return [each if each.dtype == self.dtype else each.to(self.dtype) for each in self._given]
+        for each in self._given:
+            if each.dtype != self.dtype:
+                return [each.to(self.dtype) for each in self._given]
+        return self._given
 
     @property
     def _batch(self) -> Batch:

@@ -16,6 +16,8 @@ from structnlp.chart.queries import Query
 from structnlp.chart.recurrences import program_of
 from structnlp.chart.transforms.backtrace import choices_table
 
+_FEW = 64  # numbers that Python reads in the time of one tensor operation
+
 
 class Call(NamedTuple):
     """All that a kernel needs beside the scores, which autograd must see apart.
@@ -98,7 +100,10 @@ def run(
 
 
 def _moving(call: Call, scores: Sequence[Tensor]) -> tuple[str, ...]:
-    return tuple([name for name, each in zip(call.names, scores, strict=True) if each.requires_grad])
+    for each in scores:
+        if not each.requires_grad:
+            return tuple([name for name, each in zip(call.names, scores, strict=True) if each.requires_grad])
+    return call.names
 
 
 def _per_input(
@@ -106,8 +111,8 @@ def _per_input(
 ) -> list[Tensor | None]:
     """Place per-sentence gradients at their inputs, adding them up for scores that the batch shares."""
     result: list[Tensor | None] = [None] * len(scores)
-    for name, gradient in zip(names, gradients, strict=True):
-        place = call.names.index(name)
+    for number, name in enumerate(names):
+        place, gradient = call.names.index(name), gradients[number]
         if gradient.ndim > scores[place].ndim:
             gradient = gradient[0] if call.size == 1 else gradient.sum(0)
         result[place] = gradient
@@ -118,30 +123,37 @@ class _Scalar(torch.autograd.Function):
     """Log Z or the entropy. The reverse pass runs with the forward one, while the chart is still in the cache."""
 
     @staticmethod
-    def forward(
-        ctx: Any, call: Call, kind: str, moving: tuple[str, ...], dtype: torch.dtype, *scores: Tensor
-    ) -> Tensor:
+    def forward(ctx: Any, asked: tuple[Call, str, tuple[str, ...], torch.dtype], *scores: Tensor) -> Tensor:
+        call, kind, moving, dtype = ctx.asked = asked  # as one argument, since autograd inspects each
         outputs = run(call, kind, scores, moving)
-        ctx.call, ctx.kind, ctx.moving, ctx.found = call, kind, moving, outputs[-len(moving) :]
+        result, ctx.found = outputs[-len(moving) - 1], outputs[-len(moving) :]
         ctx.save_for_backward(*scores)
+        if dtype == torch.float32:
+            return result.float()
         # While it compiles, torch 2.11 gives no gradient to a result that is one of the outputs itself.
-        return outputs[-len(moving) - 1].to(dtype=dtype, copy=torch.compiler.is_compiling())
+        return result.to(dtype=dtype, copy=torch.compiler.is_compiling())
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> Any:
-        scores, moving = ctx.saved_tensors, ctx.moving
-        upstream = upstream if ctx.kind == "sum" else -upstream
-        if torch.is_grad_enabled() and ctx.kind == "sum":
-            found = _scaled(marginals(ctx.call, scores, moving), upstream, torch.mul)
+        scores, (call, kind, moving, _), has_graph = ctx.saved_tensors, ctx.asked, torch.is_grad_enabled()
+        upstream = upstream if kind == "sum" else -upstream
+        if has_graph and kind == "sum":
+            found = _scaled(marginals(call, scores, moving), upstream, torch.mul)
         elif torch.compiler.is_compiling():
             found = _scaled(ctx.found, upstream, torch.mul)
         else:  # what was found becomes the gradient, so a second pass over a retained graph finds it anew
-            found, ctx.found = ctx.found or run(ctx.call, ctx.kind, scores, moving)[-len(moving) :], None
-            if torch.is_grad_enabled():
+            found, ctx.found = ctx.found or run(call, kind, scores, moving)[-len(moving) :], None
+            if has_graph:
                 found = _scaled([each + _NoThirdDerivative.apply(*scores) for each in found], upstream, torch.mul)
-            elif not (upstream.is_cpu and upstream.tolist() == [1] * ctx.call.size):  # a summed loss needs no pass
+            elif not (upstream.is_cpu and _is_all_ones(upstream, call.size)):  # a summed loss needs no pass
                 found = _scaled(found, upstream, Tensor.mul_)
-        return None, None, None, None, *_per_input(ctx.call, scores, moving, found)
+        return None, *_per_input(call, scores, moving, found)
+
+
+def _is_all_ones(values: Tensor, count: int) -> bool:
+    if count > _FEW and not values.stride(0):  # the gradient of a sum is one number, expanded
+        return values[0].item() == 1
+    return values.tolist() == [1.0] * count
 
 
 def _scaled(gradients: Sequence[Tensor], factors: Tensor, multiply: Callable[..., Tensor]) -> list[Tensor]:
@@ -203,7 +215,7 @@ class _NoThirdDerivative(torch.autograd.Function):
 def scalar(call: Call, kind: str, scores: Sequence[Tensor], dtype: torch.dtype) -> Tensor:
     """Log Z for the kind ``"sum"``, and the entropy for ``"entropy"``."""
     if torch.is_grad_enabled() and (moving := _moving(call, scores)):
-        return _Scalar.apply(call, kind, moving, dtype, *scores)
+        return _Scalar.apply((call, kind, moving, dtype), *scores)
     return run(call, kind, scores, ())[-1].to(dtype=dtype)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -23,10 +22,18 @@ _ARCS, _LABELLED_ARCS = ("B", "N + 1", "N + 1"), ("B", "N + 1", "N + 1", "L")
 class _AnyHeads(HeadedTree):
     """Trees whose arcs are scored by ``[head, dependent]``."""
 
-    def __init__(self, recurrence: Recurrence, scores: Mapping[str, Tensor], lengths: Lengths, **options: Any) -> None:
+    def __init__(
+        self,
+        recurrence: Recurrence,
+        scores: Mapping[str, Tensor],
+        lengths: Lengths,
+        backend: str | None,
+        validate_args: bool | None,
+    ) -> None:
         shape = scores["arcs"].shape
         self.labelled, words = len(shape) == 4, shape[1] - 1
-        super().__init__(recurrence, scores, lengths, words, [words, 2] if self.labelled else [words], **options)
+        event_shape = [words, 2] if self.labelled else [words]
+        super().__init__(recurrence, scores, lengths, words, event_shape, backend=backend, validate_args=validate_args)
 
     @staticmethod
     def _check_arcs(arcs: Tensor, *shapes: tuple[str, ...]) -> None:
@@ -81,17 +88,18 @@ class DependencyTree(_AnyHeads, SecondOrderTree):
         self.projective, self.single_root, scores = projective, single_root, self._named(arcs, siblings, grandparents)
         if not projective:
             self._algorithms = SpanningInference
-        super().__init__(self._variant(scores), scores, lengths, backend=backend, validate_args=validate_args)
+        super().__init__(self._variant(scores), scores, lengths, backend, validate_args)
 
     def _variant(self, scores: Mapping[str, Tensor]) -> Recurrence:
-        options = {"labelled": scores["arcs"].dim() == 4, "single_root": self.single_root}
+        labelled, single_root = scores["arcs"].dim() == 4, self.single_root
         if len(scores) == 1:
-            return eisner(**options)
+            return eisner(labelled=labelled, single_root=single_root)
         if not self.projective:
             raise ValueError(
                 "siblings and grandparents need projective=True: with crossing arcs, exact inference is NP-hard"
             )
-        return second_order(**options, has_siblings="siblings" in scores, has_grandparents="grandparents" in scores)
+        orders = {"has_siblings": "siblings" in scores, "has_grandparents": "grandparents" in scores}
+        return second_order(labelled=labelled, single_root=single_root, **orders)
 
     def _triples_shape(self, name: str, arcs: Tensor) -> list[int]:
         return [*arcs.shape[:3], arcs.shape[1]]
@@ -132,9 +140,7 @@ class ValenceTree(_AnyHeads):
     ) -> None:
         self._check_arcs(arcs, _ARCS)
         check_scores("decisions", decisions, [arcs.shape[0], arcs.shape[1] - 1, 2, 2, 2])
-        super().__init__(
-            valence, {"arcs": arcs, "decisions": decisions}, lengths, backend=backend, validate_args=validate_args
-        )
+        super().__init__(valence, {"arcs": arcs, "decisions": decisions}, lengths, backend, validate_args)
 
     def to_parts(self, structures: Tensor) -> dict[str, Parts]:
         mask, words = self.mask.expand_as(structures), self._dependents.expand_as(structures)

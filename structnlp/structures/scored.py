@@ -43,7 +43,7 @@ class Scored(Distribution):
         self._main = next(iter(scores))
         first = scores[self._main]
         for name, each in scores.items():  # a kernel takes only their addresses
-            check_floats(name, each, None if name == self._main else first)
+            check_floats(name, each, None if each is first else first)
         self._batch_shape, self._event_shape = first.shape[:1], torch.Size(event_shape)
         # Not torch's global default, which the first torch.compile in a process switches off.
         self._validate_args = validate_args is None or validate_args

@@ -28,7 +28,7 @@ def _under_best_labels(solver: Solver, graphs: Graphs) -> Graphs:
 def best(solver: Solver, graphs: Graphs) -> list[Tensor]:
     if graphs.arcs.dim() == 3:
         found = solver.best_trees(graphs, False)
-        return [found.total, found.heads[..., None]]
+        return [found.total, found.heads.unsqueeze(-1)]
     found = solver.best_trees(_under_best_labels(solver, graphs), False)
     return [found.total, labels.with_best_labels(graphs, found.heads[:, None])[:, 0]]
 
@@ -83,7 +83,8 @@ def _labelled_sums(kernels: Kernels, graphs: Graphs, query: Query, direction: Te
 
 def _sums(kernels: Kernels, graphs: Graphs, query: Query, direction: Tensor | None) -> Sums:
     if graphs.arcs.dim() == 4:
-        return _labelled_sums(kernels, graphs, query, direction)
+        sums = _labelled_sums(kernels, graphs, query, direction)
+        return Sums(sums.total, *[None if each is None else each.contiguous() for each in sums[1:]])
     if query.kind == "entropy":  # minus its gradient is the marginals' tangent along the scores themselves
         return kernels.sum_trees(graphs, True, False, graphs.arcs if query.wanted else None)
     return kernels.sum_trees(graphs, False, bool(query.wanted) and direction is None, direction)
@@ -97,7 +98,7 @@ def answer(kernels: Kernels, query: Query, batch: Batch) -> list[Tensor]:
         return best(kernels, graphs)[: 1 + len(query.wanted)]
     if query.kind in ("sum", "entropy"):
         sums = _sums(kernels, graphs, query, batch.scores[1] if query.along else None)
-        return [each.contiguous() for each in sums if each is not None]
+        return [each for each in sums if each is not None]
     unread_total = graphs.arcs.new_zeros(batch.size, dtype=torch.float64)
     if query.kind == "sample":
         return [unread_total, sample(kernels, graphs, batch.draws, batch.scores[1])]

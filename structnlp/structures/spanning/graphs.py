@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from structnlp.chart.batch import require_memory
+from structnlp.chart.batch import ALWAYS_FITS, require_memory
 from structnlp.structures.eisner import eisner
 
 
@@ -32,8 +32,9 @@ class Graphs(NamedTuple):
 
     def require_room(self, size: int) -> None:
         """Refuse at once if ``size`` bytes cannot fit on the device."""
-        batch, positions = self.arcs.shape[:2]
-        require_memory(size, self.arcs.device, eisner.program, batch, [positions - 1])
+        if size > ALWAYS_FITS:
+            batch, positions = self.arcs.shape[:2]
+            require_memory(size, self.arcs.device, eisner.program, batch, [positions - 1])
 
 
 class Sums(NamedTuple):

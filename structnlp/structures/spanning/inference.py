@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
-from structnlp.chart.inference import Inference
+from structnlp.chart.inference import BACKENDS, Inference
 from structnlp.structures.spanning import answers, reference
 from structnlp.structures.spanning.graphs import Graphs
 
@@ -16,9 +16,7 @@ from structnlp.structures.spanning.graphs import Graphs
 class SpanningInference(Inference):
     """It takes the first-order projective recurrence, which fixes the options and the shapes of inputs and outputs."""
 
-    @staticmethod
-    def engine(backend: str) -> str:
-        return f"structnlp.structures.spanning.{backend}_engine"
+    engines: ClassVar[dict[str, str]] = {name: f"structnlp.structures.spanning.{name}_engine" for name in BACKENDS}
 
     @property
     def _graphs(self) -> Graphs:

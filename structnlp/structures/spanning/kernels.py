@@ -44,8 +44,9 @@ class Kernels:
         return sums
 
     def best_trees(self, graphs: Graphs, finds_gap: bool) -> Best:
-        arcs, batch = graphs.arcs, graphs.arcs.shape[0]
-        total, heads = arcs.new_empty(batch, dtype=torch.float64), arcs.new_empty(arcs.shape[:2], dtype=torch.int64)
+        batch, size, _ = graphs.arcs.shape
+        total = graphs.arcs.new_empty(batch, dtype=torch.float64)
+        heads = graphs.arcs.new_empty(batch, size, dtype=torch.int64)
         best = Best(total, heads, torch.empty_like(total), heads.new_empty(batch))
         self.launch("best_trees", batch, graphs, int(finds_gap), *best)
         return best

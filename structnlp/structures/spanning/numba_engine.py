@@ -29,13 +29,11 @@ def _plan(algorithm: Algorithm, size: int) -> tuple[Any, int, int]:
 
 class NumbaKernels(Kernels):
     def launch(self, algorithm: Algorithm, jobs: int, graphs: Graphs, *arguments: Tensor | int | None) -> None:
-        arcs, size = graphs.arcs.contiguous(), graphs.arcs.shape[1]
+        (arcs, lengths, single_root), size = graphs, graphs.arcs.shape[1]
         function, stride, room_bytes = _plan(algorithm, size)
-        graphs.require_room(min(jobs, threads.available()) * room_bytes)
+        graphs.require_room(threads.needed(jobs) * room_bytes)
         is_double = arcs.dtype == torch.float64
-        launch(
-            function, jobs, room_bytes, arcs, graphs.lengths, size, stride, is_double, graphs.single_root, *arguments
-        )
+        launch(function, jobs, room_bytes, arcs.contiguous(), lengths, size, stride, is_double, single_root, *arguments)
 
     def merge_labels(self, arcs: Tensor, sums: bool, has_entropy: bool = False) -> Merged:
         (batch, size, _, count), is_double = arcs.shape, arcs.dtype == torch.float64
