@@ -227,7 +227,7 @@ def scale(typing: Any, value: Any, power: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         number, shift = (_adapt(context, builder, *each, result) for each in zip(args, signature.args, strict=True))
-        if isinstance(power, Lanes) and "+avx512f" in context.codegen().magic_tuple()[2].split(","):
+        if isinstance(result, Lanes) and "+avx512f" in context.codegen().magic_tuple()[2].split(","):
             return _scale_avx512(builder, number, shift, bits)
         # Adding 2**mantissa leaves the biased exponent in the low bits, from where a shift moves it into place.
         mantissa, bias = _FLOAT_FORMATS[bits]

@@ -11,13 +11,14 @@ from structnlp.chart.backends.list_printer import ListPrinter
 from structnlp.chart.backends.printer import Tile, grouped, indent
 from structnlp.chart.backends.threads import HEADER, JOBS, ROOM_BYTES, ROOMS, ROOMS_TAKEN
 from structnlp.chart.domains import Domain
-from structnlp.chart.form import BYTES, Const, Load, Reduce, Rule, Table, Type, list_table, padded
+from structnlp.chart.form import BYTES, Const, Load, Reduce, Rule, Table, Type, list_table, padded, walk
 from structnlp.chart.indices import variable
 from structnlp.chart.joins import Inverted
 from structnlp.chart.transforms.inside import TOTAL
 from structnlp.chart.transforms.schedule import lane_of_sum, shared_copies
 
 LANES = Tile(16)
+_FEW_PARTS = 3  # a term with so little arithmetic cannot pay for gathering all its loads
 GAVE_UP = HEADER  # the place of a flag that is set if any total is NaN
 _IMPORTED = (
     "FLUSH_DENORMALS, cast, count_from, exp2_small, exponent, exponential, fold_max, fold_min, fold_sum, gather, load, "
@@ -156,7 +157,13 @@ class NumbaPrinter(ListPrinter):
 
     def tiles_for_sum(self, reduce: Reduce) -> dict[str, Tile]:
         lane = lane_of_sum(self.program, reduce) if self.current_rule.along_sums else None
-        return {lane: LANES} if lane else {}
+        parts = walk([reduce.body])
+        moving = [part for part in parts if isinstance(part, Load) and lane in part.variables]
+        if not lane or (
+            len(parts) <= _FEW_PARTS and moving and not any(each.is_contiguous_in(lane) for each in moving)
+        ):
+            return {}
+        return {lane: LANES}
 
     def tile_values(self, first: str, tile: Tile) -> str:
         return f"count_from({first})"

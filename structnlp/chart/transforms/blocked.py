@@ -92,6 +92,14 @@ def find_labels(source: Program) -> Labels | None:
     )
 
 
+def _shift(total: Expr) -> Expr:
+    return apply("maximum", apply("exponent", total), -_LARGEST_SHIFT)
+
+
+def _bounded(power: Expr) -> Expr:
+    return apply("minimum", apply("maximum", power, _LEAST_SCALE), 2 * _LARGEST_SHIFT)
+
+
 class BlockedInside(Inside):
     def __init__(self, source: Program, score_type: Type) -> None:
         labels = find_labels(source)
@@ -135,20 +143,32 @@ class BlockedInside(Inside):
             Rule(cells, everywhere, ((self._mantissa(cell), mantissa),)),
         ]
 
-    def _top(self, cell: Load, over: tuple[str, ...], block: Domain, member: Load) -> Expr:
-        """About the exponent of a block's largest weight."""
-        total = reduction("sum", over, block, self._mantissa(member))
-        shift = apply("maximum", apply("exponent", total), -_LARGEST_SHIFT)
-        return where(total.equals(0), -math.inf, self._of_block(cell, "base") + shift)
+    def _top(self, cell: Load, total: Expr) -> Expr:
+        """About the exponent of a block's largest weight, given the sum of its mantissas."""
+        return where(total.equals(0), -math.inf, self._of_block(cell, "base") + _shift(total))
+
+    def _sum_on_the_way(self, cell: Load, term: Reduce) -> Expr | None:
+        """The sum of a factor's mantissas, if the term's own loop runs over just its block."""
+        own = self._labels.axes[cell.table]
+        if term.domain != domains.within([cell.at[axis] for axis in own], [cell.table.shape[axis] for axis in own]):
+            return None
+        return reduction("sum", term.over, term.domain, self._mantissa(cell))
 
     def _reach(self, cell: Load, term: Reduce) -> Expr:
         """The exponent by which a factor counts when its term's cell chooses a base."""
         if not self._is_rescaled(cell.table):
             return self._of_block(cell, "base")
-        own = self._labels.axes[cell.table]
-        if term.domain == domains.within([cell.at[axis] for axis in own], [cell.table.shape[axis] for axis in own]):
-            return self._top(cell, term.over, term.domain, cell)  # the term's own loop finds it on the way
-        return self._of_block(cell, "top")
+        total = self._sum_on_the_way(cell, term)
+        return self._top(cell, total) if total else self._of_block(cell, "top")
+
+    def _rescaled(self, term: Reduce, number: Expr) -> Expr:
+        """A cell's only term, in the base that its factors reach. Their own bases cancel, which shortens a step."""
+        power: Expr = Const(0, "float64")
+        for cell in declared.factors(term):
+            if self._is_rescaled(cell.table):
+                total = self._sum_on_the_way(cell, term)
+                power -= _shift(total) if total else self._of_block(cell, "top") - self._of_block(cell, "base")
+        return apply("scale", number, _bounded(power))
 
     @staticmethod
     def _is_rescaled(table: Table) -> bool:
@@ -167,8 +187,8 @@ class BlockedInside(Inside):
 
     def _scaled(self, term: Reduce, number: Expr, base: Expr) -> Expr:
         bases = (self._of_block(factor, "base") for factor in declared.factors(term))
-        power = apply("maximum", reduce(operator.add, bases, Const(0, "float64")) - base, _LEAST_SCALE)
-        return number * apply("scale", Const(1, "float64"), apply("minimum", power, 2 * _LARGEST_SHIFT))
+        power = reduce(operator.add, bases, Const(0, "float64")) - base
+        return number * apply("scale", Const(1, "float64"), _bounded(power))
 
     def mass(self, rule: Rule) -> Expr:
         cell = declared.target(rule)
@@ -202,7 +222,7 @@ class BlockedInside(Inside):
         stores, rules = [(self._of_block(cell, "base"), base)], []
         if self._has_one_scale(rule):
             stores.append((field(cell, "sum", "float64"), total))
-            total = self._scaled(terms[0], total, base) if rescales else total
+            total = self._rescaled(terms[0], total) if rescales else total
         else:
             rules.append(replace(blocks, stores=(stores.pop(),)))
         if rescales or declared.has_alternatives(rule) or cell is declared.RESULT:
@@ -212,7 +232,8 @@ class BlockedInside(Inside):
         stores.append((self._mantissa(cell), mantissa))
         if cell is declared.RESULT:
             stores.append((TOTAL, self.semiring.total({"level": base, "mantissa": mantissa})))
-        top = self._top(cell, *self._whole_block(cell, frozenset(domains.names_in(place.domain))))
+        over, block, member = self._whole_block(cell, frozenset(domains.names_in(place.domain)))
+        top = self._top(cell, reduction("sum", over, block, self._mantissa(member)))
         return [
             *rules,
             replace(rule, stores=tuple(stores)),
