@@ -19,9 +19,9 @@ from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-from structnlp.chart.backends.threads import RUN, TAKEN
-
 WIDTH = 16
+# A kernel takes one array of integers, which starts with these. Threads count the jobs and rooms that they have taken.
+TAKEN, ROOMS_TAKEN, JOBS, RUN, ROOM_BYTES, ROOMS, HEADER = range(7)
 PREFETCH_BYTES = 1024
 HASH_STEP, HASH_ROUNDS = 0x61C88647, ((16, 0x21F0AAAD), (15, 0x735A2D97), (15, 1))
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)

@@ -18,7 +18,7 @@ _COMPILING = threading.Lock()
 _KERNEL = """\
 from numba import cfunc, int64, types
 from structnlp.chart.backends.lanes import FLUSH_DENORMALS, next_job, swap_denormal_mode, take_number
-from structnlp.chart.backends.threads import JOBS, ROOM_BYTES, ROOMS, ROOMS_TAKEN
+from structnlp.chart.backends.lanes import JOBS, ROOM_BYTES, ROOMS, ROOMS_TAKEN
 from {module} import {name}
 
 @cfunc(types.void(types.CPointer(int64)), cache=True, error_model="numpy")
@@ -36,7 +36,7 @@ def kernel(arguments):
 @cache
 def _compiled(function: Any, arguments: int) -> tuple[ModuleType, int]:
     """The module that keeps the kernel alive, and the kernel's address."""
-    slots = ", ".join(f"arguments[{threads.HEADER + place}]" for place in range(arguments))
+    slots = ", ".join(f"arguments[{lanes.HEADER + place}]" for place in range(arguments))
     source = _KERNEL.format(module=function.__module__, name=function.__name__, arguments=slots)
     # numba's cache does not notice an edit to a function or a constant in another file.
     used = [each.py_func for each in function.py_func.__globals__.values() if hasattr(each, "py_func")]

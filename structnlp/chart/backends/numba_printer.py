@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from itertools import count
 
 from structnlp.chart import domains
+from structnlp.chart.backends.lanes import HEADER, JOBS, ROOM_BYTES, ROOMS, ROOMS_TAKEN
 from structnlp.chart.backends.list_printer import ListPrinter
 from structnlp.chart.backends.printer import Tile, grouped, indent
-from structnlp.chart.backends.threads import HEADER, JOBS, ROOM_BYTES, ROOMS, ROOMS_TAKEN
 from structnlp.chart.domains import Domain
 from structnlp.chart.form import BYTES, Const, Load, Reduce, Rule, Table, Type, list_table, padded, walk
 from structnlp.chart.indices import variable
@@ -66,10 +65,12 @@ class NumbaPrinter(ListPrinter):
                 f"free += {self.table_bytes(table, self.entries(table))}",
             ]
         for statement in program.body:
-            is_shared = isinstance(statement, Rule) and statement.writes <= shared.keys()
-            origins = set().union(*map(shared.__getitem__, statement.writes)) if is_shared else ()
-            is_due = " or ".join(["is_first", *(f"{step} != 0" for table, step in steps.items() if table in origins)])
-            with self.block([f"if {is_due}:"]) if is_shared else nullcontext():
+            if isinstance(statement, Rule) and statement.writes <= shared.keys():
+                origins = [table for table in steps if any(table in shared[copy] for copy in statement.writes)]
+                is_due = " or ".join(["is_first", *(f"{steps[table]} != 0" for table in origins)])
+                with self.block([f"if {is_due}:"]):
+                    self.statements([statement], self.sizes)
+            else:
                 self.statements([statement], self.sizes)
         # These come first in the chart and have the padded size, so that a shared list is sorted once for each thread.
         arrays = {name: size for inverted in self.inverted for name, size in self._array_bytes(inverted).items()}
@@ -159,11 +160,8 @@ class NumbaPrinter(ListPrinter):
         lane = lane_of_sum(self.program, reduce) if self.current_rule.along_sums else None
         parts = walk([reduce.body])
         moving = [part for part in parts if isinstance(part, Load) and lane in part.variables]
-        if not lane or (
-            len(parts) <= _FEW_PARTS and moving and not any(each.is_contiguous_in(lane) for each in moving)
-        ):
-            return {}
-        return {lane: LANES}
+        only_gathers = bool(moving) and not any(each.is_contiguous_in(str(lane)) for each in moving)
+        return {lane: LANES} if lane and not (only_gathers and len(parts) <= _FEW_PARTS) else {}
 
     def tile_values(self, first: str, tile: Tile) -> str:
         return f"count_from({first})"

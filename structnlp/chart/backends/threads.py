@@ -1,4 +1,4 @@
-"""Runs a compiled function on several threads at once.
+"""Runs a compiled function on several threads at once, each with memory of its own.
 
 Torch's OpenMP threads spin for a while after each operation, so a pool of our own would fight them for the cores.
 Borrowing them also makes `torch.set_num_threads` apply.
@@ -17,10 +17,9 @@ import numpy
 import torch
 from torch import Tensor
 
+from structnlp.chart.backends.lanes import ROOM_BYTES, ROOMS
 from structnlp.process import FIRST_PROCESS
 
-# A kernel takes one array of integers, which starts with these. Threads count the jobs and rooms that they have taken.
-TAKEN, ROOMS_TAKEN, JOBS, RUN, ROOM_BYTES, ROOMS, HEADER = range(7)
 _RUNS_EACH = 32  # enough to even out the threads' loads
 _MARGIN = 128  # bytes before and after the rooms, into which an unmasked vector may read
 KEPT_BYTES = 1 << 18  # each calling thread keeps this much, since allocating takes longer than a small chart
@@ -44,8 +43,8 @@ def needed(jobs: int) -> int:
 
 
 def header(jobs: int, threads: int, room_bytes: int) -> array[int]:
-    """Jobs are taken in runs of a power of two, since taking one costs as much as a tenth of a tiny sentence."""
-    run = 1 << (jobs // (2 * _RUNS_EACH * threads)).bit_length()
+    """Jobs are taken in runs of a power of two, so that tiny ones do not all wait for the one counter."""
+    run = 1 << int(jobs // (2 * _RUNS_EACH * threads)).bit_length()
     return array("q", (0, 0, jobs, run, room_bytes, 0))
 
 
