@@ -90,8 +90,9 @@ class Kernel:
         layouts = list(map(layout, inputs[::2], inputs[1::2], self.program.inputs))
         copied = [place for place, (is_copied, _) in enumerate(layouts) if is_copied]
         plan = Plan(size, extents, charts, self._module.bytes_per_chart(*extents), [strides for _, strides in layouts])
-        settings = self._settings(plan, device) if size else None
-        return _Preparation(plan, charts * plan.chart_bytes + output_bytes, copied, outputs, settings)
+        needed_bytes = charts * plan.chart_bytes + output_bytes
+        will_launch = size and needed_bytes < 2**63  # a larger one is refused, and would overflow the arguments
+        return _Preparation(plan, needed_bytes, copied, outputs, self._settings(plan, device) if will_launch else None)
 
     def _check(self, extents: dict[str, int]) -> None:
         """A chance to refuse a chart that the back end cannot address."""
