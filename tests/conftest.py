@@ -67,3 +67,4 @@ def guarded_buffers(monkeypatch):
         return outputs
 
     monkeypatch.setattr(Kernel, "run", guarded_run)
+    monkeypatch.setattr("structnlp.chart.backends.threads.KEPT_BYTES", 0)  # or small charts would reuse their memory
