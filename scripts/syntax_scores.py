@@ -23,7 +23,6 @@ VARIANTS = {
     "ptb-sample": ("ptb-sample", []),
     "no-syntactic-model": ("gum", ["model.without=[syntactic_model]"]),
     "no-reordering-model": ("gum", ["model.without=[reordering_model]"]),
-    "neither": ("gum", ["model.without=[syntactic_model,reordering_model]"]),
 }
 
 

@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -14,7 +15,9 @@ import structnlp as sn
 from structnlp.cli import main
 from structnlp.data import Sentence, locate_parallel, read_pairs, read_sentences
 from structnlp.tasks.constituency.spinal.derivation import Derivation
+from structnlp.tasks.stages import Stages
 from structnlp.tasks.translation.ragged import Ragged
+from structnlp.tasks.translation.syntax.parsers import TargetParser
 from structnlp.tasks.translation.syntax.parses import Parses, parse_corpus
 from structnlp.tasks.translation.syntax.reordering import Reordering
 
@@ -99,6 +102,24 @@ def test_show_draws_the_tree_the_phrases_and_the_links(command, folder):
         assert [tip for tip in tips if "→" in tip] == links
         labels = sorted(tip.rpartition(": ")[2] for tip in tips if "→" not in tip)
         assert labels == sorted([*numbers, *numbers, *(phrase["label"] for phrase in answer["phrases"])])
+
+
+def test_a_parser_with_other_settings_parses_again(caplog, tmp_path):
+    other = shutil.copytree(PARSER, tmp_path / "other")
+    changed = manifest(other)
+    changed["settings"]["threshold"] *= 2
+    (other / "model.json").write_text(json.dumps(changed))
+    with caplog.at_level(logging.INFO, "structnlp"):
+        for parser in (PARSER, other, PARSER):
+            TargetParser(str(parser), "auto", [TEST[0].target]).parse(Stages(tmp_path))
+    assert [line.split()[0] for line in caplog.messages if "the parses" in line] == ["Made", "Made", "Reusing"]
+
+
+def test_a_cased_parser_for_text_in_lower_case_gets_a_warning(caplog):
+    TargetParser(str(PARSER), "auto", [pair.target for pair in TEST])
+    assert not caplog.messages
+    TargetParser(str(PARSER), "auto", [[f"w{number}", "<UNK>"] for number in range(200)])
+    assert "model.lowercase=true" in caplog.text
 
 
 def test_the_children_of_a_trees_root_are_roots():

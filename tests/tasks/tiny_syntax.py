@@ -3,8 +3,9 @@
 import math
 import random
 from collections import Counter, defaultdict
-from functools import cache, partial
+from functools import cache
 from itertools import product
+from types import SimpleNamespace
 
 from tiny_translators import PlainScorer
 
@@ -29,7 +30,7 @@ def trained(folder, pairs, derivations, **settings):
     )
     blueprint = Blueprint.survey("translation/syntax", settings, pairs, None)
     model = blueprint.build()
-    model.learn = partial(model.learn_from, Parses.of(derivations))
+    model.target_parser = SimpleNamespace(parse=lambda stages: Parses.of(derivations))
     model.fit(pairs, (), Workspace(Stages(folder), folder / "metrics.csv", blueprint.settings, 0))
     return model
 

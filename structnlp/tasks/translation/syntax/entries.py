@@ -45,8 +45,8 @@ def analyse_entries(text: Corpus, corpus: ScoredParses, most: int) -> Analyses:
     borrowed = lent.owners * len(examples) + lent.items
     pairs, numbers = np.unique(np.append(entries * len(examples) + analyses, borrowed), return_inverse=True)
     owners, analyses = np.divmod(pairs, len(examples))
-    counts = np.bincount(numbers[: len(entries)], minlength=len(pairs)) + _BORROWED * shares[analyses]
-    probabilities = counts / (np.bincount(entries)[owners] + _BORROWED)
+    weights = np.bincount(numbers[: len(entries)], minlength=len(pairs)) + _BORROWED * shares[analyses]
+    probabilities = weights / (np.bincount(entries)[owners] + _BORROWED)
     kept, starts = _likeliest(owners, probabilities, most)
     chosen = places[examples[analyses[kept]]].astype(np.int32)
     return Analyses(Ragged(chosen, starts), np.log(probabilities[kept]).astype(np.float32))

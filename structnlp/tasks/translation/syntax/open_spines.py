@@ -37,6 +37,7 @@ PARSE = np.dtype(
 )
 CURRENT, _TAKING, _DONE, PARSES, SPINES = range(5)  # three pools, and what else is counted
 REFUSED = -1
+_TIE = 1e-9
 
 
 class Scorer(NamedTuple):
@@ -187,8 +188,8 @@ def push_inner(memory: Memory, offset: int, own: Any, anchor: int) -> None:
 @helper
 def _floor(memory: Memory, pool: int, slack: float) -> float:
     size = memory.counts[pool]
-    if size == memory.pools.shape[1]:
-        return memory.parses[memory.pools[pool, size - 1]]["rank"]  # type: ignore[no-any-return]
+    if size == memory.pools.shape[1]:  # a tie does not enter: under weights of 0, all parses tie
+        return _TIE + memory.parses[memory.pools[pool, size - 1]]["rank"]  # type: ignore[no-any-return]
     return memory.parses[memory.pools[pool, 0]]["rank"] - slack if size else -np.inf  # type: ignore[no-any-return]
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from structnlp.data import CORPORA, Sentence, locate_corpus, read_sentences
 from structnlp.data.locating import Splits
 from structnlp.errors import InputError
+from structnlp.tasks.blueprint import Blueprint
 from structnlp.tasks.constituency.parser import ConstituencyParser
 from structnlp.tasks.constituency.spinal.parser import SpinalParser
 from structnlp.tasks.experiments.catalogue import CONFIGS
@@ -25,6 +26,7 @@ _log = logging.getLogger(__name__)
 
 _EXPERIMENT = "constituency/spinal"
 SETTINGS = ("model.folds=2", "trainer.max_epochs=3")  # or the parser would take most of the time
+_STRAY_CAPITALS = 0.01  # of the different words: text in lower case may still have tokens such as <UNK>
 _SAMPLE, _USUAL = "sample-brackets", "gum"
 
 
@@ -34,18 +36,19 @@ class TargetParser:
     def __init__(self, folder: str | None, treebank: str, targets: Sequence[Sequence[str]]) -> None:
         self._folder, self._targets = folder, targets
         words = set(chain.from_iterable(targets))
-        self._is_lower = all(word == word.lower() for word in words)
+        self._is_lower = sum(word != word.lower() for word in words) <= _STRAY_CAPITALS * len(words)
         if not folder:
             self._treebank = _located(treebank, words)
             self._trees = _trees(self._treebank)
-        elif not getattr(_loaded(folder), "lowercase", False) and self._is_lower:
-            _log.warning("The target text has no capitals, and model.parser was not trained with model.lowercase=true")
+        elif not getattr(_loaded(folder)[0], "lowercase", False) and self._is_lower:
+            _log.warning("The target text is in lower case, and model.parser was not trained with model.lowercase=true")
 
     def parse(self, stages: Stages) -> Parses:
-        parser = _loaded(self._folder) if self._folder else self._trained(stages)
-        return stages.run("parses", parse_corpus, parser, self._targets)
+        parser, blueprint = _loaded(self._folder) if self._folder else self._trained(stages)
+        key = parser, blueprint.settings, blueprint.vocabularies, self._targets
+        return stages.run("parses", parse_corpus, parser, self._targets, key=key)
 
-    def _trained(self, stages: Stages) -> ConstituencyParser:
+    def _trained(self, stages: Stages) -> tuple[ConstituencyParser, Blueprint]:
         defaults = (CONFIGS / f"experiment/{_EXPERIMENT}.yaml").read_text("utf-8")
         trees = [(each.words, each.tags, each.tree and each.tree.phrases) for each in self._trees]
         key = trees, self._is_lower, defaults, SETTINGS, SpinalParser
@@ -70,11 +73,11 @@ def train_parser(treebank: Splits, lowercase: bool) -> np.ndarray:
         return np.fromfile(shutil.make_archive(f"{scratch}/parser", "zip", f"{scratch}/parser"), np.uint8)
 
 
-def _loaded(folder: str) -> ConstituencyParser:
+def _loaded(folder: str) -> tuple[ConstituencyParser, Blueprint]:
     parser, blueprint = load_with_blueprint(folder)
     if not isinstance(parser, ConstituencyParser):
         raise InputError(f"model.parser is a {blueprint.experiment} model; expected one such as {_EXPERIMENT}", folder)
-    return parser
+    return parser, blueprint
 
 
 def _located(treebank: str, words: set[str]) -> Splits:

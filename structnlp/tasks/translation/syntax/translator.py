@@ -12,6 +12,7 @@ from structnlp.errors import InputError
 from structnlp.nn.jit import in_pieces
 from structnlp.tasks.constituency.spinal.derivation import Derivation
 from structnlp.tasks.model import Model
+from structnlp.tasks.self_trained import Workspace
 from structnlp.tasks.stages import Stages
 from structnlp.tasks.stored import Stored
 from structnlp.tasks.translation.derivations import Derivations, words_and_features
@@ -27,7 +28,6 @@ from structnlp.tasks.translation.syntax.entries import Analyses, analyse_entries
 from structnlp.tasks.translation.syntax.grammar import RELATIONS, Grammar, estimate_grammar, relation_table
 from structnlp.tasks.translation.syntax.lookups import Lookup
 from structnlp.tasks.translation.syntax.open_spines import Scorer
-from structnlp.tasks.translation.syntax.parses import Parses
 from structnlp.tasks.translation.syntax.paths import SYNTAX_WEIGHTS
 from structnlp.tasks.translation.syntax.reordering import Reordering, ReorderingWeights, train_reordering
 from structnlp.tasks.translation.syntax.variants import Variants
@@ -73,14 +73,14 @@ class SyntaxTranslator(Translator):
         from structnlp.tasks.translation.syntax.parsers import TargetParser  # which prediction need not load
 
         super().initialize(sentences, start)
-        self._target_parser = TargetParser(self._parser, self._treebank, [each.target or [] for each in sentences])
+        self.target_parser = TargetParser(self._parser, self._treebank, [each.target or [] for each in sentences])
+
+    def fit(self, train: Sequence[Sentence], dev: Sequence[Sentence], workspace: Workspace) -> None:
+        self._parses = self.target_parser.parse(workspace.stages)  # first, as training a parser needs the most memory
+        super().fit(train, dev, workspace)
 
     def learn(self, corpus: Corpus, stages: Stages) -> None:
-        self.learn_from(self._target_parser.parse(stages), corpus, stages)
-
-    def learn_from(self, parses: Parses, corpus: Corpus, stages: Stages) -> None:
-        """``parses`` are those of the corpus's target side."""
-        bitext, labels = corpus.bitext, parses.labels
+        bitext, parses, labels = corpus.bitext, self._parses, self._parses.labels
         self.vocabularies["labels"] = Vocabulary(labels)
         self.grammar.value = stages.run("syntactic-model", estimate_grammar, bitext.targets, parses, self._smoothing)
         scored, most = self.grammar.value.corpus, self._most_analyses
