@@ -15,7 +15,7 @@ import numba
 from structnlp.chart.backends import lanes, threads
 from structnlp.chart.backends.cache import folder
 
-_STREAM_LEAD = lanes._PREFETCH_BYTES // 8
+_STREAM_LEAD = lanes.PREFETCH_BYTES // 8
 _PACKAGE = Path(__file__).resolve().parents[1]
 
 inlined: Any = numba.njit(inline="always")  # for the inner loops of compiled functions
