@@ -17,8 +17,8 @@ MODULES = ("", ".nn", ".search", ".chart", ".testing", ".display", ".data", ".ta
 OPENING = """\
 # API reference
 
-With `import structnlp as sn`. `python scripts/make_reference.py` builds this page from the docstrings. A class lists the
-members that it adds to its public base class. [Migrating](migrating.md) covers `sn.interop`.
+With `import structnlp as sn`. `python scripts/make_reference.py` builds this page from the docstrings. A class lists
+the members that it adds to its public base class. [Migrating](migrating.md) covers `sn.interop`.
 """
 _WIDTH = 110
 

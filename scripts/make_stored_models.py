@@ -24,7 +24,6 @@ NEURAL = (
     " encoder.dropout=0.1 learner.lr=0.03 data.batch_words=200 trainer.max_epochs=8 trainer.precision=32-true"
 )
 LINEAR = "model.templates=[bias,word,suffix2,lower[-1]] trainer.max_epochs=3"
-TRANSLATOR = "model.longest_phrase=1 model.order=2 model.classes=0 model.tuning_rounds=1"
 SETTINGS = {
     "tagging/neural": f"{NEURAL} data=sample-chunks",
     "tagging/linear": LINEAR,
@@ -33,7 +32,7 @@ SETTINGS = {
     "dependency/linear": "data.train=few.conllu model.table_size=4096 model.relation_templates=[dependent.upos]",
     "constituency/neural": f"{NEURAL} model.span_size=8 model.label_size=4",
     "constituency/latent": "model.grammars=2 model.cycles=3",
-    "constituency/spinal": "model.folds=2 trainer.max_epochs=2 model.table_size=4096",
+    "constituency/spinal": "model.folds=2 trainer.max_epochs=2 model.table_size=1024 model.tag_templates=[bias,word]",
     "induction/hmm": "model.states=6 model.iterations=10",
     "induction/feature-hmm": "model.states=6 model.iterations=15",
     "induction/dmv": "model.symbols=words model.most_symbols=30 model.iterations=10",
@@ -43,8 +42,11 @@ SETTINGS = {
     ),
     "induction/segments": "model.longest=4 model.min_count=5 model.iterations=10",
     "translation/align": "data.train=[few.de,few.en]",
-    "translation/phrase": TRANSLATOR,
-    "translation/syntax": TRANSLATOR,
+    "translation/phrase": "model.longest_phrase=1 model.order=2 model.classes=0 model.tuning_rounds=1",
+    "translation/syntax": (
+        "data.train=[few.de,few.en,few.links] model.parser=parser model.tuning_rounds=0 model.longest_phrase=2"
+        " model.classes=0"
+    ),
 }
 
 
@@ -58,7 +60,8 @@ def inputs(experiment: str, count: int) -> list[Any]:
 
 
 def has_confidence(experiment: str) -> bool:
-    return experiment not in ("translation/phrase", "translation/syntax")
+    """Translators have none, and the kernel for the spinal parser's takes two minutes to compile."""
+    return experiment not in ("translation/phrase", "translation/syntax", "constituency/spinal")
 
 
 def store(experiment: str) -> None:
@@ -67,8 +70,9 @@ def store(experiment: str) -> None:
     settings = [*SETTINGS.get(experiment, "").split(), "trainer.accelerator=cpu", "trainer.enable_progress_bar=false"]
     with TemporaryDirectory() as scratch, chdir(scratch):  # model.json records the paths
         write_sentences(islice(read_sentences(locate_corpus("sample").train, gold="trees"), 12), "few.conllu")
-        for path in map(Path, locate_parallel("sample-parallel").train[0][:2]):
+        for path in map(Path, locate_parallel("sample-parallel").train[0]):
             Path(f"few{path.suffix}").write_text("".join(path.read_text("utf-8").splitlines(True)[:12]), "utf-8")
+        Path("parser").symlink_to(STORED / "constituency/latent")
         if cli.main(["train", experiment, *settings, "output=model"]):
             raise SystemExit(1)
         shutil.copytree("model", folder, ignore=shutil.ignore_patterns("metrics.csv", "stages"))

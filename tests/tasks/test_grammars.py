@@ -273,7 +273,7 @@ def test_a_rare_root_over_one_word_does_not_decide_every_lone_words_tag(tmp_path
 def test_typographic_marks_are_read_as_the_treebanks(name, tmp_path):
     trees = trees_of("(S (`` ``) (NP (N Jo) (POS 's)) (: --) (VP (V won)) ('' ''))" + TOY, tmp_path)
     model = trained(name, trees, **BRIEF if name == "latent" else {})[0]
-    typed, typeset = model.predict(["\" Jo 's -- won \"".split(), "“ Jo \u2019s — won ”".split()], confidence=True)
+    typed, typeset = model.predict(map(str.split, ["\" Jo 's -- won \"", "“ Jo \u2019s — won ”"]), confidence=True)
     assert typed["tags"] == trees[0].tags and typeset["confidence"] == pytest.approx(typed["confidence"])
 
 
