@@ -175,7 +175,8 @@ def main(folder: Path) -> None:
         write_sentences(map(as_tree, sentences), folder / f"{split}.conllu")
         write_sentences(map(as_chunks, sentences), folder / f"{split}.chunks")
         write_sentences(map(as_brackets, sentences), folder / f"{split}.mrg")
-        rows = [(" ".join(pair.words), " ".join(pair.target), format_links(pair)) for pair in map(as_pair, sentences)]
+        pairs = map(as_pair, sentences)
+        rows = [(" ".join(pair.words), " ".join(pair.target or ()), format_links(pair)) for pair in pairs]
         for suffix, lines in zip(("de", "en", "links"), zip(*rows, strict=True), strict=True):
             (folder / f"{split}.{suffix}").write_text("\n".join(lines) + "\n", "utf-8")
 

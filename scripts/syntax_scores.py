@@ -7,9 +7,10 @@ its paired bootstrap test against the first variant.
 import argparse
 import time
 from pathlib import Path
+from typing import cast
 
 from sacrebleu import BLEU
-from sacrebleu.significance import PairedTest
+from sacrebleu.significance import PairedTest, Result
 
 import runs
 import structnlp as sn
@@ -36,7 +37,8 @@ def main() -> None:
     pairs = list(read_pairs(getattr(locate_parallel("multi30k"), "test" if options.test else "dev")))
     outputs, seconds = zip(*(translated(folder, pairs) for folder, _ in folders.values()), strict=True)
     references, metrics = [" ".join(pair.target or ()) for pair in pairs], {"BLEU": BLEU(tokenize="none", force=True)}
-    results = PairedTest(list(zip(folders, outputs, strict=True)), metrics, [references], test_type="bs")()[1]["BLEU"]
+    test = PairedTest(list(zip(folders, outputs, strict=True)), metrics, [references], test_type="bs")
+    results = cast(list[Result], test()[1]["BLEU"])
     print(f"| Variant | Dev, in tuning | {'Test' if options.test else 'Dev'} | p | CPU ms a sentence |")
     for (name, (_, tuned)), result, own in zip(folders.items(), results, seconds, strict=True):
         p_value = f"{result.p_value:.3f}" if result.p_value else ""

@@ -9,7 +9,7 @@ from structnlp.structures.validation import checked
 
 
 class LabelSequence(Structure):
-    """Structures are ``tags[B, N]``, and the first scores are ``emissions[B, N, C]``."""
+    """Structures are ``tags[B, N]``, by default in the range of ``emissions[B, N, C]``."""
 
     def from_choices(self, choices: Tensor) -> Tensor:
         return choices.squeeze(-1)

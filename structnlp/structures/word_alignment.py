@@ -11,7 +11,8 @@ from torch.nn.functional import pad
 
 from structnlp.chart import Chart, Weight, recurrence
 from structnlp.structures.parts import Parts
-from structnlp.structures.structure import Lengths, Structure
+from structnlp.structures.sequences import LabelSequence
+from structnlp.structures.structure import Lengths
 from structnlp.structures.validation import check_scores, checked
 
 
@@ -45,7 +46,7 @@ def jumping_links(chart: Chart) -> Weight:
     return chart.sum(prefix[n, i] for i in chart.each("i", m + 1))
 
 
-class WordAlignment(Structure):
+class WordAlignment(LabelSequence):
     """A distribution over ``[B, N]``: for each word its partner from 1, or 0 for none, with -1 in the padding.
 
     Args:
@@ -91,9 +92,6 @@ class WordAlignment(Structure):
     def partner_lengths(self) -> Tensor:
         return self._length(1)
 
-    def from_choices(self, choices: Tensor) -> Tensor:
-        return choices.squeeze(-1)
-
     def to_parts(self, structures: Tensor) -> dict[str, Parts]:
         positions = torch.arange(self.words, device=self.device)
         parts = {"links": Parts((positions, structures), self.mask)}
@@ -103,15 +101,6 @@ class WordAlignment(Structure):
             previous = pad(structures, (1, 0)).expand(*latest.shape[:-1], -1).gather(-1, latest)
             parts["jumps"] = Parts((previous, structures), is_linked)
         return parts
-
-    def is_valid(self, structures: Tensor) -> Tensor:
-        return ~self._out_of_range(structures).any(-1)
-
-    def check(self, structures: Tensor) -> Tensor:
-        return self._checked(structures, ((structures != -1) & self.mask).any(-1, keepdim=True))
-
-    def check_partial(self, partial: Tensor) -> Tensor:
-        return self._checked(partial, partial != -1)
 
     def _checked(self, partners: Tensor, is_given: Tensor) -> Tensor:
         expected = "0, or a word of the other sentence from 1"

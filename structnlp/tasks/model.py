@@ -197,7 +197,7 @@ class Model(Trainable):
         device = next(self.parameters()).device
         for window in _windows(sentences):
             results: list[Any] = [None] * len(window)
-            plan = BatchPlan([len(sentence.words) for sentence in window], self.cost, self.batch_words / k)
+            plan = BatchPlan([len(sentence.words) for sentence in window], self.cost, self._budget / k)
             # Always in float32: half precision rounds differently in different batches, enough to change an answer.
             with torch.inference_mode(), torch.autocast(device.type, enabled=False):
                 for batch in plan.in_order():
@@ -205,6 +205,10 @@ class Model(Trainable):
                     for index, result in zip(batch, found, strict=True):
                         results[index] = result
             yield from zip(window, results, strict=True)
+
+    @property
+    def _budget(self) -> int:
+        return self.batch_words
 
     @property
     def _blank(self) -> Sentence:

@@ -64,8 +64,10 @@ def test_a_full_standard_output_gets_one_line():
     assert (result.returncode, result.stderr) == (1, "structnlp: [Errno 28] No space left on device\n")
 
 
-def test_ctrl_c_leaves_no_output(command, sample, monkeypatch):
+def test_ctrl_c_leaves_no_output(command, sample, monkeypatch, request):
     annotate = Model.annotate
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts ignoring it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
 
     def interrupted(*arguments):
         yield from annotate(*arguments)

@@ -19,7 +19,8 @@ from structnlp.tasks.constituency.substates import COPY, HELPERS
 from structnlp.tasks.constituency.treebank_forest import after_unit
 
 _LEAST = 1e-30  # so that no one grammar has a veto
-_RARE_SHARE = 0.01  # of rule uses; the first attempt's coarse pass leaves out the many rules that make it up
+_MANY_RULES = 1_000  # with fewer, the coarse pass is quick as it is
+_RARE_SHARE = 0.01  # of rule uses; the first coarse pass leaves out the many rules seen once, if they are so rare
 _RETRIES = (4, 0.1, 1e-2, 1e-4)  # times the threshold: tighter in case the forest was too large, and then looser
 
 
@@ -75,7 +76,9 @@ class CoarseToFine:
     def __init__(
         self, rules: Rules, counts: Tensor, grammars: Sequence[Refinement], middle: Refinement | None = None
     ) -> None:
-        self._coarse, self._quick = Grammar(rules, counts), Grammar(rules, counts, _RARE_SHARE)
+        self._coarse = self._quick = Grammar(rules, counts)
+        if len(counts) > _MANY_RULES:
+            self._quick = Grammar(rules, counts, _RARE_SHARE)
         self._join, self._grammars, self._middle = Joiner(rules), grammars, middle
 
     def attempts(self, threshold: float) -> Iterator[Attempt]:

@@ -91,13 +91,17 @@ class Rules:
 
 
 class Grammar:
-    """Rules with the probabilities that their counts give, less the rarest binary ones, up to a share of all uses."""
+    """Rules with the probabilities that their counts give.
+
+    The binary rules that were seen only once are left out, if they make up less than ``dropped_share`` of all uses.
+    """
 
     def __init__(self, rules: Rules, counts: Tensor, dropped_share: float = 0.0) -> None:
         self.rules, table, scores = rules, rules.table, rules.log_probabilities(counts)
         is_root, is_binary = table[:, 0] == rules.start, table[:, 2] >= 0
         self._root = torch.full((rules.phrases,), -torch.inf).index_put_((table[is_root, 1],), scores[is_root])
-        is_kept = is_binary & ~_are_rarest(counts * is_binary, dropped_share) if dropped_share else is_binary
+        is_rare = is_binary & (counts.round() == 1)
+        is_kept = is_binary & ~is_rare if is_rare.sum() < dropped_share * counts[is_binary].sum() else is_binary
         self._binary = _at_least_one(table[is_kept], scores[is_kept])
         self._unary = _at_least_one(table[~is_binary & ~is_root, :2], scores[~is_binary & ~is_root])
 
@@ -106,12 +110,6 @@ class Grammar:
         return SparsePCFG(
             terminals, *self._binary, self._root, lengths, unary_list=unary_list, unaries=unaries, validate_args=False
         )
-
-
-def _are_rarest(counts: Tensor, share: float) -> Tensor:
-    """Rules that are equally rare go together, or not at all."""
-    values, places, sizes = counts.round().unique(return_inverse=True, return_counts=True)
-    return ((values * sizes).cumsum(0) <= share * counts.sum())[places]
 
 
 def _at_least_one(listed: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:

@@ -28,7 +28,7 @@ from structnlp.tasks.tagging.word_features import WORDS, TemplateFeatures
 _KINDS = {"tag": WORDS, **pruner.KINDS_OF_PART, **layout.KINDS_OF_PART}
 _COMMON_COUNT = 3  # a tagger's feature that is seen so often has a weight for every tag
 _LOOSENINGS, _TIGHTENING = (1, 1e-1, 1e-2, 1e-4), 4
-_BATCH_WORDS, _USUAL_ALPHA = 3_000, 0.003
+_USUAL_ALPHA = 0.003
 
 
 class SpinalParser(LooseningParser):
@@ -36,6 +36,7 @@ class SpinalParser(LooseningParser):
 
     is_linear = True
     max_words = 600
+    batch_words = 3_000  # at the usual alpha
     feature_dropout = 0.0  # a learner's to set
     linear_lr = 0.06  # weights start as the pruner's, so every learner should work on its scale
 
@@ -68,9 +69,9 @@ class SpinalParser(LooseningParser):
         self.cascade = Cascade(self.tagger, self.pruner, spelt, self.conventions, lowercase, folds)
 
     @property
-    def batch_words(self) -> int:  # type: ignore[override]
+    def _budget(self) -> int:
         """The candidates of a word grow about as the inverse square root of alpha."""
-        return int(_BATCH_WORDS * min(self.alpha / _USUAL_ALPHA, 1) ** 0.5) + 1
+        return int(self.batch_words * min(self.alpha / _USUAL_ALPHA, 1) ** 0.5) + 1
 
     @classmethod
     def survey(cls, sentences: Sequence[Sentence], settings: Mapping[str, Any]) -> Survey:
@@ -105,7 +106,7 @@ class SpinalParser(LooseningParser):
         return self.pruner.cost(length)
 
     def prepare(self, sentences: Sequence[Sentence]) -> list[Example]:
-        return self.cascade.for_training(sentences, self.alpha, self.batch_words)
+        return self.cascade.for_training(sentences, self.alpha, self._budget)
 
     def pose(self, examples: Sequence[Example]) -> Problem:
         laid = Layout(examples, self.inventory)
