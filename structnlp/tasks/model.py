@@ -143,8 +143,8 @@ class Model(Trainable):
 
         A tagger gives ``words`` and ``tags``; a parser adds ``heads`` (words from 1, 0 for the root) and
         ``relations``, or a bracketed ``tree`` and its ``phrases``. With ``confidence``, that key holds the marginal
-        probability of each tag or head. With ``k`` above 1, ``alternatives`` holds up to k such dicts, the most
-        probable first, each with its ``probability``. A word may be a tuple that also holds its `inputs`, such as
+        probability of each tag or head. With ``k`` above 1, ``alternatives`` holds up to k such dicts, the best
+        first, each with its ``probability``. A word may be a tuple that also holds its `inputs`, such as
         ``("dogs", "NNS")``.
         """
         checked = (as_sentence(index, tokens, self.inputs, self.max_words) for index, tokens in enumerate(sentences))
