@@ -193,7 +193,7 @@ def test_init_keeps_every_weight_and_makes_room_for_new_ones(trained, learn, exp
         ([TAGGER, "data=sample-chunks", "model.templates=[column2]"], "a column other than the labels"),
         ([TAGGER, "model.templates=[upos]"], "a column other than the labels"),
         ([TAGGER, "model.templates=[]"], "gives no features"),
-        ([SEGMENTER], "do not mark spans"),
+        ([SEGMENTER, "data=sample"], "do not mark spans"),
         ([PARSER, "model.siblings=true", "model.projective=false"], "needs projective trees"),
         ([PARSER, "model.table_size=5000"], "a power of 2"),
         ([TAGGER, "learner=eg", "learner.l2=0"], "needs more than 0"),
@@ -264,3 +264,7 @@ def test_the_feature_function_in_the_docs():
     exec(page.split("```python")[1].split("```")[0], variables)
     for token in ("Dogs", ("Dogs", "NNS")):
         assert variables["word_features"]([token], 0)["lower"] == "dogs"
+
+
+def test_with_no_data_the_segment_tagger_learns_the_samples_chunks(train):
+    assert " f1 " in train(SEGMENTER).out

@@ -46,6 +46,7 @@ _BEGIN, _INSIDE, _END, _SINGLE = range(4)  # after O, the tags are these four fo
 class SegmentTagger(LinearTagger):
     """A span of more than ``max_width`` words is learnt, and found, in pieces."""
 
+    sample = "sample-chunks"
     template_kinds: Mapping[str, Kind] = {"templates": WORDS, "segment_templates": SEGMENTS}
 
     def __init__(self, vocabularies: dict[str, Vocabulary], *, max_width: int, **settings: Any) -> None:
