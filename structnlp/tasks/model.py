@@ -152,8 +152,7 @@ class Model(Trainable):
 
     def annotate(self, sentences: Iterable[Sentence], k: int = 1, confidence: bool = False) -> Iterator[Sentence]:
         """Stream the sentences back in their order, annotated without a look at their gold annotation."""
-        if type(k) is not int or not 1 <= k <= MOST_ANSWERS:
-            raise ValueError(f"k is {k!r}; expected a whole number from 1 to {MOST_ANSWERS:,}")
+        check_answer_count(k)
         for sentence, answer in self.map_batches(lambda batch: self.decode(batch, k, confidence), sentences, k):
             answer.source = sentence.source
             yield answer if sentence.words else emptied(answer)
@@ -213,6 +212,11 @@ class Model(Trainable):
     @property
     def _blank(self) -> Sentence:
         return Sentence([""], columns=dict.fromkeys(self.inputs, ("",)))
+
+
+def check_answer_count(k: int) -> None:
+    if type(k) is not int or not 1 <= k <= MOST_ANSWERS:
+        raise ValueError(f"k is {k!r}; expected a whole number from 1 to {MOST_ANSWERS:,}")
 
 
 def _windows(sentences: Iterable[Sentence]) -> Iterator[list[Sentence]]:

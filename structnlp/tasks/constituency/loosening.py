@@ -24,7 +24,7 @@ class LooseningParser(ConstituencyParser):
 
     @abstractmethod
     def attempts(self, longest: int) -> Iterator[Any]:
-        """The ways to parse, the best first. Each gets the sentences for which the earlier ones found no tree."""
+        """The ways to parse, the best first. All those of one call get the same sentences."""
 
     @abstractmethod
     def _analyse(self, sentences: Sequence[Sentence], attempt: Any) -> Analysis:

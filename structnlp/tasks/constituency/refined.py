@@ -82,15 +82,15 @@ class CoarseToFine:
         self._join, self._grammars, self._middle = Joiner(rules), grammars, middle
 
     def attempts(self, threshold: float) -> Iterator[Attempt]:
-        marginals: dict[tuple[Grammar, int], Tensor] = {}  # a retry has as many sentences only if it has the same ones
+        marginals: dict[Grammar, Tensor] = {}  # all attempts of one call get the same sentences
 
         def pruned(
             coarse: Grammar, least: float, terminals: Tensor, lengths: list[int], chains: Tensor
         ) -> tuple[RefinedParses, Rules]:
             parses, words = coarse.parses(terminals, lengths), Words(terminals, chains)
-            if (key := (coarse, len(lengths))) not in marginals:
-                marginals[key] = parses.part_marginals["spans"]
-            candidates = self._join(marginals[key] > least, parses.lengths)
+            if coarse not in marginals:
+                marginals[coarse] = parses.part_marginals["spans"]
+            candidates = self._join(marginals[coarse] > least, parses.lengths)
             if self._middle:
                 candidates = candidates.only(self._middle.marginals(candidates, words)[1] > least)
             return RefinedParses(parses, candidates, words, self._grammars), coarse.rules

@@ -18,7 +18,7 @@ from structnlp.data.writer import write_texts
 from structnlp.errors import InputError
 from structnlp.structures.word_alignment import WordAlignment
 from structnlp.tasks.answers import as_dict, as_sentence
-from structnlp.tasks.model import MOST_ANSWERS, Reading
+from structnlp.tasks.model import Reading, check_answer_count
 from structnlp.tasks.translation.align_model import SIDES, AlignmentModel, Learning
 from structnlp.tasks.translation.metrics import LinkCounts
 from structnlp.tasks.translation.parallel import ParallelModel
@@ -74,8 +74,7 @@ class Aligner(AlignmentModel, ParallelModel):
         return list(map(as_dict, self.annotate(pairs, k, confidence)))
 
     def annotate(self, sentences: Iterable[Sentence], k: int = 1, confidence: bool = False) -> Iterator[Sentence]:
-        if type(k) is not int or not 1 <= k <= MOST_ANSWERS:
-            raise ValueError(f"k is {k!r}; expected a whole number from 1 to {MOST_ANSWERS:,}")
+        check_answer_count(k)
         if k > 1 and len(self.sides) > 1:
             raise InputError(
                 f"symmetrised links have no ranking; for the k best, use model.symmetrization={ONE_WAY[0]}"
