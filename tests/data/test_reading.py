@@ -169,7 +169,7 @@ FAULTS = [
     ("", {}, ": the input is empty"),
     (" \n\n", {"gold": None}, ": the input is empty"),
     ("# text = nothing\n", {"format": "conllu"}, ": the input has no sentences"),
-    (gzip.compress(CONLLU.encode())[:-20], {}, ": damaged gzip file"),
+    (gzip.compress(CONLLU.encode(), mtime=0)[:-20], {}, ": damaged gzip file"),
     (CONLLU.replace("\t2\tobj", "\t4\tobj"), TREES, ", line 4: head 4 is out of range"),
     (CONLLU.replace("\t2\tobj", "\t-1\tobj"), TREES, ", line 4: head -1 is out of range"),
     (CONLLU.replace("\t2\tobj", "\t?\tobj"), TREES, ", line 4: expected a word number or _ as the head, found '?'"),

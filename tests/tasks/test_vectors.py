@@ -23,7 +23,7 @@ def read(path, first=10, wanted=()):
         f"5 2\n{ROWS}".encode(),
         f"\ufeff5 2\n{ROWS}\n".replace("\n", " \r\n").encode(),
         ROWS.replace(" ", "\t").encode(),
-        gzip.compress(ROWS.encode()),
+        gzip.compress(ROWS.encode(), mtime=0),
     ],
 )
 def test_every_form_gives_the_same_vectors(tmp_path, content):
