@@ -19,12 +19,13 @@ from structnlp.chart.recurrences import Recurrence
 
 BACKENDS = ("torch", "numba", "triton")
 _DEFAULT_BACKENDS = {"cpu": "numba", "cuda": "triton"}
+_CPU = torch.device("cpu")
 
 
 def choose_backend(asked: str | None, device: torch.device) -> str:
     """The back end that was asked for, else that of ``$STRUCTNLP_BACKEND``, else the device's."""
     name = asked or os.environ.get("STRUCTNLP_BACKEND")
-    usual = _DEFAULT_BACKENDS.get(device.type, "torch")
+    usual = _DEFAULT_BACKENDS.get("cpu" if device == _CPU else device.type, "torch")  # `type` is slow to spell out
     if not name or name in ("torch", usual):
         return name or usual
     origin = "backend" if asked else "STRUCTNLP_BACKEND"

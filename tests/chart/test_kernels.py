@@ -57,6 +57,12 @@ def test_only_extreme_scores_need_the_retry_on_numba(build, scale, kernels):
     torch.testing.assert_close(found, build(scale, backend="torch").marginals, atol=1e-5, rtol=0)
 
 
+@pytest.mark.parametrize(("words", "tags", "width"), [(3, 8, 8), (40, 8, 8), (3, 9, 16)])
+def test_labels_and_not_words_choose_the_width_of_vectors(words, tags, width):
+    assert f"of_width({width})" in sn.LinearChain(torch.zeros(1, words, tags), torch.zeros(tags, tags)).source()
+    assert "of_width(16)" in sn.DependencyTree(torch.zeros(1, words, words)).source()
+
+
 def test_threads_change_no_answer_on_numba():
     distribution, before = sn.DependencyTree(torch.randn(9, 12, 12), torch.arange(9) + 3), torch.get_num_threads()
     try:

@@ -15,6 +15,7 @@ from structnlp.testing.compiled import back_ends_used
 AWKWARD = {
     "chain-17x130": (sn.LinearChain, Chains(130), 17),
     "chain-33x17": (sn.LinearChain, Chains(17), 33),
+    **{f"chain-9x{tags}": (sn.LinearChain, Chains(tags), 9) for tags in (8, 9)},
     "chain-63x1": (sn.LinearChain, Chains(1), 63),
     "chain-65x33": (sn.LinearChain, Chains(33), 65),
     **{f"tree-{words}": (sn.DependencyTree, Dependencies(), words) for words in (17, 33, 63, 65)},
@@ -24,6 +25,7 @@ AWKWARD = {
     "valence-33": (sn.ValenceTree, Valences(), 33),
     "semi_markov-33x17x17": (sn.SemiMarkov, Segmentations(17, 17), 33),
     "semi_markov-17x20x130": (sn.SemiMarkov, Segmentations(20, 130), 17),
+    "semi_markov-33x17x8": (sn.SemiMarkov, Segmentations(17, 8), 33),
     "semi_markov-65x1x1": (sn.SemiMarkov, Segmentations(1, 1), 65),
     "constituency-65x17": (sn.ConstituencyTree, Constituents(17), 65),
     "constituency-17x130": (sn.ConstituencyTree, Constituents(130), 17),

@@ -1,4 +1,4 @@
-"""Vectors of 16 numbers for numba, on which the CPU kernels are printed.
+"""Vectors for numba, usually of 16 numbers, on which the CPU kernels are printed.
 
 numba's own vectoriser finishes every loop one number at a time, and the loops of a chart are short. These vectors take
 masks instead. LLVM maps them to whatever the processor has: one AVX-512 register, two of AVX2 or four of NEON.
@@ -11,6 +11,7 @@ import math
 import operator
 import platform
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from llvmlite import ir
@@ -29,15 +30,15 @@ _FLOAT_FORMATS = {32: (23, 127), 64: (52, 1023)}  # bits of the mantissa, bias o
 
 
 class Lanes(types.Type):
-    def __init__(self, element: types.Type) -> None:
-        self.element = element
-        super().__init__(f"Lanes({element})")
+    def __init__(self, element: types.Type, width: int = WIDTH) -> None:
+        self.element, self.width = element, width
+        super().__init__(f"Lanes({element}, {width})")
 
 
 @register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
-        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.element).get_value_type(), WIDTH))
+        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.element).get_value_type(), lanes.width))
 
 
 def _element(of: Any) -> Any:
@@ -51,23 +52,23 @@ def _common(*operands: Any) -> Any:
 
 
 def _like(model: Any, element: Any) -> Any:
-    return Lanes(element) if isinstance(model, Lanes) else element
+    return Lanes(element, model.width) if isinstance(model, Lanes) else element
 
 
-def _spread(builder: Any, number: Any) -> Any:
-    vector = builder.insert_element(ir.VectorType(number.type, WIDTH)(ir.Undefined), number, _INT32(0))
-    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT32, WIDTH)(None))
+def _spread(builder: Any, number: Any, width: int) -> Any:
+    vector = builder.insert_element(ir.VectorType(number.type, width)(ir.Undefined), number, _INT32(0))
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT32, width)(None))
 
 
 def _adapt(context: Any, builder: Any, value: Any, given: types.Type, wanted: types.Type) -> Any:
     if isinstance(given, Lanes):
         return value
     number = context.cast(builder, value, given, _element(wanted))
-    return _spread(builder, number) if isinstance(wanted, Lanes) else number
+    return _spread(builder, number, wanted.width) if isinstance(wanted, Lanes) else number
 
 
 def _constant(of: Any, number: float) -> Any:
-    return of([number] * WIDTH) if isinstance(of, ir.VectorType) else of(number)
+    return of([number] * of.count) if isinstance(of, ir.VectorType) else of(number)
 
 
 def _suffix(of: Any) -> str:
@@ -92,7 +93,7 @@ def _define_operator(function: Callable[..., Any], build: Callable[..., Any], co
     class Template(AbstractTemplate):
         def generic(self, args: Any, keywords: Any) -> Any:
             shared = _common(*args)
-            return (Lanes(types.boolean) if compares else shared)(*args) if isinstance(shared, Lanes) else None
+            return (_like(shared, types.boolean) if compares else shared)(*args) if isinstance(shared, Lanes) else None
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         shared = _common(*signature.args)
@@ -133,25 +134,10 @@ for _function, _name in {operator.gt: ">", operator.lt: "<", operator.ge: ">=", 
 
 
 @intrinsic
-def spread(typing: Any, number: Any) -> Any:
-    return Lanes(_element(number))(_element(number)), lambda context, builder, signature, args: _spread(
-        builder, args[0]
-    )
-
-
-@intrinsic
-def count_from(typing: Any, first: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.add(_spread(builder, args[0]), _lane_numbers(0, WIDTH))
-
-    return Lanes(types.int32)(types.int32), build
-
-
-@intrinsic
 def where(typing: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
     result = _common(chosen, otherwise)
     if isinstance(condition, Lanes):
-        result = Lanes(_element(result))
+        result = _like(condition, _element(result))
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         options = (_adapt(context, builder, args[place], signature.args[place], result) for place in (1, 2))
@@ -207,7 +193,9 @@ def _float_function(body: Callable[[Any, Any, int], Any]) -> Any:
 
 
 def _integers(like: Any, bits: int) -> Any:
-    return ir.VectorType(ir.IntType(bits), WIDTH) if isinstance(like.type, ir.VectorType) else ir.IntType(bits)
+    return (
+        ir.VectorType(ir.IntType(bits), like.type.count) if isinstance(like.type, ir.VectorType) else ir.IntType(bits)
+    )
 
 
 @_float_function
@@ -227,7 +215,8 @@ def scale(typing: Any, value: Any, power: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         number, shift = (_adapt(context, builder, *each, result) for each in zip(args, signature.args, strict=True))
-        if isinstance(result, Lanes) and "+avx512f" in context.codegen().magic_tuple()[2].split(","):
+        fills_register = isinstance(result, Lanes) and result.width * bits >= 512
+        if fills_register and "+avx512f" in context.codegen().magic_tuple()[2].split(","):
             return _scale_avx512(builder, number, shift, bits)
         # Adding 2**mantissa leaves the biased exponent in the low bits, from where a shift moves it into place.
         mantissa, bias = _FLOAT_FORMATS[bits]
@@ -241,7 +230,7 @@ def scale(typing: Any, value: Any, power: Any) -> Any:
 
 def _scale_avx512(builder: Any, number: Any, shift: Any, bits: int) -> Any:
     width, parts = 512 // bits, []
-    for start in range(0, WIDTH, width):
+    for start in range(0, number.type.count, width):
         x, y = (builder.shuffle_vector(each, each, _lane_numbers(start, width)) for each in (number, shift))
         name, every_lane, usual_rounding = (
             f"x86.avx512.mask.scalef.p{'s' if bits == 32 else 'd'}.512",
@@ -249,7 +238,7 @@ def _scale_avx512(builder: Any, number: Any, shift: Any, bits: int) -> Any:
             _INT32(4),
         )
         parts.append(_llvm(builder, name, x.type, x, y, x, every_lane, usual_rounding))
-    return builder.shuffle_vector(parts[0], parts[-1], _lane_numbers(0, WIDTH))
+    return builder.shuffle_vector(parts[0], parts[-1], _lane_numbers(0, number.type.count))
 
 
 def _lane_numbers(start: int, count: int) -> Any:
@@ -358,31 +347,6 @@ def pointer(typing: Any, address: Any, to: Any) -> Any:
     )
 
 
-def _memory_access(context: Any, builder: Any, signature: Any, args: Any) -> tuple[Any, Any, int, Any]:
-    """For arguments ``(table, offset, ..., mask)``: the vector type, its address, its alignment and the mask."""
-    element = signature.args[0].dtype
-    vector = context.get_value_type(Lanes(element))
-    mask = _adapt(context, builder, args[-1], signature.args[-1], Lanes(types.boolean))
-    return vector, builder.gep(args[0], [args[1]]), element.bitwidth // 8, mask
-
-
-def _strided(builder: Any, address: Any, stride: Any, size: int) -> Any:
-    steps = ir.VectorType(_INT64, WIDTH)([lane * size for lane in range(WIDTH)])
-    addresses = builder.add(
-        _spread(builder, builder.ptrtoint(address, _INT64)), builder.mul(_spread(builder, stride), steps)
-    )
-    return builder.inttoptr(addresses, ir.VectorType(address.type, WIDTH))
-
-
-@intrinsic
-def load(typing: Any, table: Any, offset: Any, mask: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector, address, size, lanes = _memory_access(context, builder, signature, args)
-        return _llvm(builder, f"masked.load.{_suffix(vector)}.p0", vector, address, _INT32(size), lanes, vector(None))
-
-    return Lanes(table.dtype)(table, types.int64, mask), build
-
-
 @intrinsic
 def prefetch(typing: Any, table: Any, offset: Any) -> Any:
     """Ask for the memory a little after an entry; the address need not exist."""
@@ -395,35 +359,68 @@ def prefetch(typing: Any, table: Any, offset: Any) -> Any:
     return types.void(table, types.int64), build
 
 
-@intrinsic
-def gather(typing: Any, table: Any, offset: Any, stride: Any, mask: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector, address, size, lanes = _memory_access(context, builder, signature, args)
-        name, addresses = f"masked.gather.{_suffix(vector)}.v{WIDTH}p0", _strided(builder, address, args[2], size)
-        return _llvm(builder, name, vector, addresses, _INT32(size), lanes, vector(None))
-
-    return Lanes(table.dtype)(table, types.int64, types.int64, mask), build
+def _strided(builder: Any, address: Any, stride: Any, size: int, width: int) -> Any:
+    steps = ir.VectorType(_INT64, width)([lane * size for lane in range(width)])
+    first = _spread(builder, builder.ptrtoint(address, _INT64), width)
+    addresses = builder.add(first, builder.mul(_spread(builder, stride, width), steps))
+    return builder.inttoptr(addresses, ir.VectorType(address.type, width))
 
 
-@intrinsic
-def store(typing: Any, table: Any, offset: Any, value: Any, mask: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        vector, address, size, lanes = _memory_access(context, builder, signature, args)
-        stored = _adapt(context, builder, args[2], value, Lanes(table.dtype))
-        _llvm(builder, f"masked.store.{_suffix(vector)}.p0", ir.VoidType(), stored, address, _INT32(size), lanes)
+@cache
+def of_width(width: int) -> tuple[Any, ...]:
+    """``spread, count_from, load, gather, store, scatter``: the functions whose operands do not tell the width."""
 
-    return types.void(table, types.int64, value, mask), build
+    @intrinsic
+    def spread(typing: Any, number: Any) -> Any:
+        element = _element(number)
+        return Lanes(element, width)(element), lambda context, builder, _, args: _spread(builder, args[0], width)
+
+    @intrinsic
+    def count_from(typing: Any, first: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.add(_spread(builder, args[0], width), _lane_numbers(0, width))
+
+        return Lanes(types.int32, width)(types.int32), build
+
+    def access(name: str) -> Callable[..., Any]:
+        """Builds one of LLVM's masked operations, from the arguments ``(table, offset, [stride], [value], mask)``."""
+
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            lanes = Lanes(signature.args[0].dtype, width)
+            vector, size = context.get_value_type(lanes), lanes.element.bitwidth // 8
+            mask = _adapt(context, builder, args[-1], signature.args[-1], Lanes(types.boolean, width))
+            address, pointers = builder.gep(args[0], [args[1]]), "p0"
+            if name in ("gather", "scatter"):
+                address, pointers = _strided(builder, address, args[2], size, width), f"v{width}p0"
+            function = f"masked.{name}.{_suffix(vector)}.{pointers}"
+            if name in ("load", "gather"):
+                return _llvm(builder, function, vector, address, _INT32(size), mask, vector(None))
+            stored = _adapt(context, builder, args[-2], signature.args[-2], lanes)
+            _llvm(builder, function, ir.VoidType(), stored, address, _INT32(size), mask)
+            return None
+
+        return build
+
+    @intrinsic
+    def load(typing: Any, table: Any, offset: Any, mask: Any) -> Any:
+        return Lanes(table.dtype, width)(table, types.int64, mask), access("load")
+
+    @intrinsic
+    def gather(typing: Any, table: Any, offset: Any, stride: Any, mask: Any) -> Any:
+        return Lanes(table.dtype, width)(table, types.int64, types.int64, mask), access("gather")
+
+    @intrinsic
+    def store(typing: Any, table: Any, offset: Any, value: Any, mask: Any) -> Any:
+        return types.void(table, types.int64, value, mask), access("store")
+
+    @intrinsic
+    def scatter(typing: Any, table: Any, offset: Any, stride: Any, value: Any, mask: Any) -> Any:
+        return types.void(table, types.int64, types.int64, value, mask), access("scatter")
+
+    return spread, count_from, load, gather, store, scatter
 
 
-@intrinsic
-def scatter(typing: Any, table: Any, offset: Any, stride: Any, value: Any, mask: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        vector, address, size, lanes = _memory_access(context, builder, signature, args)
-        stored = _adapt(context, builder, args[3], value, Lanes(table.dtype))
-        name, addresses = f"masked.scatter.{_suffix(vector)}.v{WIDTH}p0", _strided(builder, address, args[2], size)
-        _llvm(builder, name, ir.VoidType(), stored, addresses, _INT32(size), lanes)
-
-    return types.void(table, types.int64, types.int64, value, mask), build
+spread, count_from, load, gather, store, scatter = of_width(WIDTH)
 
 
 @intrinsic

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from array import array
-from functools import cache
+from functools import cache, lru_cache
 from itertools import chain
 from pathlib import Path
 from types import ModuleType
@@ -14,21 +14,24 @@ from torch import Tensor
 from structnlp.chart.backends import threads
 from structnlp.chart.backends.cache import import_source
 from structnlp.chart.backends.kernel import SCORE_TYPES, Kernel, Plan
+from structnlp.chart.backends.lanes import WIDTH
 from structnlp.chart.backends.numba_printer import GAVE_UP, NumbaPrinter
 from structnlp.chart.batch import Batch
-from structnlp.chart.queries import Query, lower, runs_deep, suits_blocks
+from structnlp.chart.queries import Query, lower, runs_along_labels, runs_deep, suits_blocks
 from structnlp.chart.semirings import NarrowScaled, Scaled
+
+_NARROW = 8
 
 
 class NumbaKernel(Kernel):
-    def __init__(self, query: Query, dtype: torch.dtype, is_retry: bool) -> None:
+    def __init__(self, query: Query, dtype: torch.dtype, width: int, is_retry: bool) -> None:
         summing: Scaled | None = Scaled("float64")
         if not is_retry and suits_blocks(query):
             summing, self.may_give_up = None, True
         elif not is_retry and query.sums and dtype == torch.float32 and not runs_deep(query):
             summing, self.may_give_up = NarrowScaled(), True
         program = lower(query, SCORE_TYPES[dtype], summing, copies_scores=True)
-        super().__init__(query, program, NumbaPrinter(program).source(is_retry, self.may_give_up))
+        super().__init__(query, program, NumbaPrinter(program, width).source(is_retry, self.may_give_up))
 
     def _compile(self) -> ModuleType:
         return import_source(self.source, depends_on=Path(__file__).with_name("lanes.py").read_bytes())
@@ -56,9 +59,16 @@ class NumbaKernel(Kernel):
 _kernel = cache(NumbaKernel)
 
 
+@lru_cache(maxsize=4096)
+def _kernel_for(query: Query, dtype: torch.dtype, labels: int, is_retry: bool) -> NumbaKernel:
+    """Few labels get narrow vectors, since idle lanes cost as much as busy ones."""
+    return _kernel(query, dtype, _NARROW if labels <= _NARROW and runs_along_labels(query) else WIDTH, is_retry)
+
+
 def kernel(query: Query, batch: Batch, is_retry: bool = False) -> NumbaKernel:
-    return _kernel(query, batch.scores[0].dtype, is_retry)
+    first = batch.scores[0]
+    return _kernel_for(query, first.dtype, first.shape[-1], is_retry)
 
 
 def run(query: Query, batch: Batch) -> list[Tensor]:
-    return _kernel(query, batch.scores[0].dtype, False).run(batch)
+    return kernel(query, batch).run(batch)

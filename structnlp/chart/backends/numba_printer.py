@@ -10,20 +10,20 @@ from structnlp.chart.backends.lanes import HEADER, JOBS, ROOM_BYTES, ROOMS, ROOM
 from structnlp.chart.backends.list_printer import ListPrinter
 from structnlp.chart.backends.printer import Tile, grouped, indent
 from structnlp.chart.domains import Domain
-from structnlp.chart.form import BYTES, Const, Load, Reduce, Rule, Table, Type, list_table, padded, walk
+from structnlp.chart.form import BYTES, Const, Load, Program, Reduce, Rule, Table, Type, list_table, padded, walk
 from structnlp.chart.indices import variable
 from structnlp.chart.joins import Inverted
 from structnlp.chart.transforms.inside import TOTAL
 from structnlp.chart.transforms.schedule import lane_of_sum, shared_copies
 
-LANES = Tile(16)
 _FEW_PARTS = 3  # a term with so little arithmetic cannot pay for gathering all its loads
 GAVE_UP = HEADER  # the place of a flag that is set if any total is NaN
 _IMPORTED = (
-    "FLUSH_DENORMALS, cast, count_from, exp2_small, exponent, exponential, fold_max, fold_min, fold_sum, gather, load, "
-    "log, maximum, minimum, mix, multiply_add, nearest_integer, next_job, pointer, prefetch, scale, scatter, spread, "
-    "store, swap_denormal_mode, take_number, where"
+    "FLUSH_DENORMALS, cast, exp2_small, exponent, exponential, fold_max, fold_min, fold_sum, log, maximum, minimum, "
+    "mix, multiply_add, nearest_integer, next_job, of_width, pointer, prefetch, scale, swap_denormal_mode, "
+    "take_number, where"
 )
+_OF_WIDTH = "spread, count_from, load, gather, store, scatter"
 _RENAMED = {"round": "nearest_integer", "hash": "mix"}
 _NUMBA = "cfunc, float32, float64, int8, int32, int64, types"
 _OWN = "arguments, sentence, is_first, chart, free, size, denormal_mode, inf, nan, kernel, LeanCompiler"
@@ -33,7 +33,11 @@ class NumbaPrinter(ListPrinter):
     """The kernel takes one array of integers: the threads' header, a flag, the extents, each input's strides, and the
     addresses of the lengths, the inputs and the outputs."""
 
-    reserved = frozenset(f"{_IMPORTED}, {_NUMBA}, {_OWN}".split(", "))
+    reserved = frozenset(f"{_IMPORTED}, {_OF_WIDTH}, {_NUMBA}, {_OWN}".split(", "))
+
+    def __init__(self, program: Program, width: int) -> None:
+        super().__init__(program)
+        self.lanes = Tile(width)
 
     def source(self, is_retry: bool, may_give_up: bool) -> str:
         program, batch = self.program, f"arguments[{JOBS}]"
@@ -106,6 +110,7 @@ class NumbaPrinter(ListPrinter):
         if program.lists:
             header.append("from structnlp.chart.backends.numba_pipeline import LeanCompiler")
             options += ", pipeline_class=LeanCompiler"
+        header.append(f"{_OF_WIDTH} = of_width({self.lanes.size})")
         decorator = f"@cfunc(types.void(types.CPointer(int64)), {options})"
         sizes = self.size_function(arrays.values())
         return "\n".join([*header, "", *sizes, "", decorator, "def kernel(arguments):", *indent(body), ""])
@@ -154,21 +159,22 @@ class NumbaPrinter(ListPrinter):
         return f"{array}[{offset}]"
 
     def tiles_for_cells(self, rule: Rule, domain: Domain) -> dict[str, Tile]:
-        return {} if rule.along_sums else dict.fromkeys(rule.cells[-1:], LANES)
+        return {} if rule.along_sums else dict.fromkeys(rule.cells[-1:], self.lanes)
 
     def tiles_for_sum(self, reduce: Reduce) -> dict[str, Tile]:
         lane = lane_of_sum(self.program, reduce) if self.current_rule.along_sums else None
         parts = walk([reduce.body])
         moving = [part for part in parts if isinstance(part, Load) and lane in part.variables]
         only_gathers = bool(moving) and not any(each.is_contiguous_in(str(lane)) for each in moving)
-        return {lane: LANES} if lane and not (only_gathers and len(parts) <= _FEW_PARTS) else {}
+        return {lane: self.lanes} if lane and not (only_gathers and len(parts) <= _FEW_PARTS) else {}
 
     def tile_values(self, first: str, tile: Tile) -> str:
         return f"count_from({first})"
 
     def row_length(self, extent: str) -> str:
         # An odd number of vectors keeps rows aligned, and spreads a column over all sets of the cache.
-        return f"(({extent} + {LANES.size - 1}) // {LANES.size} | 1) * {LANES.size}"
+        width = self.lanes.size
+        return f"(({extent} + {width - 1}) // {width} | 1) * {width}"
 
     def operation(self, name: str, args: list[str], result: Type) -> str:
         if name == "cast":
