@@ -20,7 +20,7 @@ LAYERS = [
     {"search", "display"},
     {"structures"},
     {"chart"},
-    {"drafts", "errors", "paths", "process", "schemes"},
+    {"drafts", "errors", "paths", "process", "schemes", "sources"},
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 

@@ -20,7 +20,7 @@ import safetensors.numpy
 from torch import Tensor, nn
 
 from structnlp.data import Sentence, Vocabulary, open_output
-from structnlp.nn.jit import digest_of_imports
+from structnlp.sources import digest_of_imports, text_of
 from structnlp.tasks.run_folder import DRAFTS
 from structnlp.tasks.stored import flattened, rebuilt
 
@@ -104,8 +104,8 @@ def _described(value: Any) -> Any:
         return array.dtype.str, array.shape, _hash(array.data)
     if isinstance(value, nn.Module):
         return type(value), value.state_dict()
-    file = Path(inspect.getfile(value)).resolve()
-    return value.__qualname__, _hash(file.read_bytes()), digest_of_imports(file, through_all=True)
+    source = text_of(Path(inspect.getfile(value)))
+    return value.__qualname__, _hash(source.encode()), digest_of_imports(source)
 
 
 def _hash(contents: bytes | memoryview) -> str:

@@ -15,6 +15,7 @@ from pathlib import Path
 from types import ModuleType
 
 from structnlp.paths import cache_root
+from structnlp.sources import digest_of_imports
 
 
 def folder() -> Path:
@@ -34,9 +35,9 @@ def _temporary_folder() -> Path:
     return Path(path)
 
 
-def import_source(source: str, depends_on: bytes = b"") -> ModuleType:
-    """Run generated code as a module. ``depends_on`` is other code that its compiled form contains."""
-    name = "structnlp_kernel_" + hashlib.sha256(source.encode() + depends_on).hexdigest()[:24]
+def import_source(source: str) -> ModuleType:
+    """Run generated code as a module. Its name covers its imports, since numba watches only a function's own file."""
+    name = "structnlp_kernel_" + hashlib.sha256((source + digest_of_imports(source)).encode()).hexdigest()[:24]
     path = folder() / f"{name}.py"
     if not path.exists() or path.read_bytes() != source.encode():
         # Processes may share the cache, so the file appears whole or not at all.

@@ -5,7 +5,6 @@ from __future__ import annotations
 from array import array
 from functools import cache, lru_cache
 from itertools import chain
-from pathlib import Path
 from types import ModuleType
 
 import torch
@@ -34,7 +33,7 @@ class NumbaKernel(Kernel):
         super().__init__(query, program, NumbaPrinter(program, width).source(is_retry, self.may_give_up))
 
     def _compile(self) -> ModuleType:
-        return import_source(self.source, depends_on=Path(__file__).with_name("lanes.py").read_bytes())
+        return import_source(self.source)
 
     def _charts_at_once(self, batch_size: int) -> int:
         return threads.needed(batch_size)

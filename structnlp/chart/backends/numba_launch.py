@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import inspect
 import threading
 from functools import cache
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -38,13 +36,8 @@ def _compiled(function: Any, arguments: int) -> tuple[ModuleType, int]:
     """The module that keeps the kernel alive, and the kernel's address."""
     slots = ", ".join(f"arguments[{lanes.HEADER + place}]" for place in range(arguments))
     source = _KERNEL.format(module=function.__module__, name=function.__name__, arguments=slots)
-    # numba's cache does not notice an edit to a function or a constant in another file.
-    used = [each.py_func for each in function.py_func.__globals__.values() if hasattr(each, "py_func")]
-    folders = {Path(inspect.getfile(each)).parent for each in used}
-    beside = {file for folder in folders for each in (folder, folder.parent) for file in each.glob("*.py")}
-    files = [*sorted(beside), Path(inspect.getfile(lanes))]
     with _COMPILING:
-        module = import_source(source, depends_on=b"".join(file.read_bytes() for file in files))
+        module = import_source(source)
     return module, module.kernel.address
 
 
