@@ -26,7 +26,12 @@ _IMPORTED = (
 _OF_WIDTH = "spread, count_from, load, gather, store, scatter"
 _RENAMED = {"round": "nearest_integer", "hash": "mix"}
 _NUMBA = "cfunc, float32, float64, int8, int32, int64, types"
-_OWN = "arguments, sentence, is_first, chart, free, size, denormal_mode, inf, nan, kernel, LeanCompiler"
+_OWN = "arguments, sentence, is_first, chart, free, size, denormal_mode, inf, nan, kernel, printed, work"
+_KERNEL = """
+@cfunc(types.void(types.CPointer(int64)), cache=True, error_model="numpy")
+def kernel(arguments):
+    work(arguments)
+"""
 
 
 class NumbaPrinter(ListPrinter):
@@ -105,15 +110,11 @@ class NumbaPrinter(ListPrinter):
             "from math import inf, nan",
             f"from numba import {_NUMBA}",
             f"from structnlp.chart.backends.lanes import {_IMPORTED}",
+            "from structnlp.chart.backends.numba_lowering import printed",
+            f"{_OF_WIDTH} = of_width({self.lanes.size})",
         ]
-        options = 'cache=True, error_model="numpy"'
-        if program.lists:
-            header.append("from structnlp.chart.backends.numba_pipeline import LeanCompiler")
-            options += ", pipeline_class=LeanCompiler"
-        header.append(f"{_OF_WIDTH} = of_width({self.lanes.size})")
-        decorator = f"@cfunc(types.void(types.CPointer(int64)), {options})"
-        sizes = self.size_function(arrays.values())
-        return "\n".join([*header, "", *sizes, "", decorator, "def kernel(arguments):", *indent(body), ""])
+        work = ["@printed", "def work(arguments):", *indent(body)]
+        return "\n".join([*header, "", *self.size_function(arrays.values()), "", *work, _KERNEL])
 
     def _array_bytes(self, inverted: Inverted) -> dict[str, str]:
         of, integers = inverted.of, Table("", (), "int32")
