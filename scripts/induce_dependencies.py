@@ -17,6 +17,7 @@ from structnlp.tasks.model import Reading
 SPLITS = ("train", "dev", "test")
 MODELS = {"plain": [], "features-em": ["model.features=true"], "direct": ["model.features=true", "learner=direct"]}
 FUNCTION_WORDS = "model.leaves=[ADP,AUX,CCONJ,DET,PART,SCONJ]"
+NO_TAGGER = "model.fill_columns=false"  # these files have their tags
 CASES = {"ptb-sample": ["data=ptb-sample"], "ud-ewt": ["data=ud-ewt"], "ud-ewt-leaves": ["data=ud-ewt", FUNCTION_WORDS]}
 
 
@@ -45,7 +46,7 @@ def main() -> None:
             for side in ("left", "right")
         }
         for name, own in MODELS.items():
-            runs = over_seeds(options, f"{case}-{name}", "induction/dmv", *settings, *own)
+            runs = over_seeds(options, f"{case}-{name}", "induction/dmv", NO_TAGGER, *settings, *own)
             models = (sn.load(options.output / f"{case}-{name}-{seed}") for seed in range(options.seeds))
             rows[name] = [
                 {**run, "train": each.evaluate(gold["train"])} for run, each in zip(runs, models, strict=True)

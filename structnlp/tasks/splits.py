@@ -45,6 +45,8 @@ def read_dataset(data: Mapping[str, Any], model: type[Model]) -> Dataset:
     scoring = Reading("score", data["format"], data["encoding"], data["label"])
     paths = _paths(data, model.sample or _SAMPLES[str(model.gold)])
     splits = [list(model.read(paths[0], scoring._replace(purpose="train")))]
+    if data["format"] == "text" and model.gold:  # it has learnt from words alone, and is scored on annotations
+        scoring = scoring._replace(format=None)
     if model.gold == "tags":
         warn_of_stray_tag(splits[0])
     for split, path in zip(Dataset._fields[1:], paths[1:], strict=True):

@@ -293,7 +293,7 @@ def test_running_text_needs_another_unit_for_its_words_to_be_pieces():
         built("segments", pieces="words")
 
 
-def test_the_heads_of_a_training_file_are_ignored_and_its_tags_are_needed(train, command):
+def test_the_heads_of_a_training_file_are_ignored(train, command):
     rows = [("dogs", "NOUN"), ("bark", "VERB"), ("loudly", "ADV")]
     for name, heads in {"gold": "202", "other": "231"}.items():
         lines = [f"{at + 1}\t{word}\t_\t{tag}\t_\t_\t{heads[at]}\tx\t_\t_\n" for at, (word, tag) in enumerate(rows)]
@@ -306,7 +306,18 @@ def test_the_heads_of_a_training_file_are_ignored_and_its_tags_are_needed(train,
     Path("tree.mrg").write_text("(S (NP (NOUN dogs)) (VP (VERB bark) (ADV loudly)))")
     assert command("evaluate", "gold", "tree.mrg").out == command("evaluate", "gold", "gold.conllu").out != ""
     Path("text").write_text("dogs bark\n")
-    assert "the model reads tags" in command("predict", "gold", "text").refusal()
+    Path("blank.conllu").write_text("1\tdogs" + "\t_" * 8 + "\n2\tbark" + "\t_" * 8 + "\n")
+    Path("tagged").write_text("dogs/NOUN bark/VERB\n")
+    assert len({command("predict", "gold", name).out for name in ("tagged", "text", "blank.conllu")} - {""}) == 1
+    assert sn.load("gold").predict([[word for word, _ in rows]], confidence=True) == answer
+    assert train("induction/dmv", "data.train=gold.conllu", "model.fill_columns=false", "output=bare").status == 0
+    assert "the model reads tags" in command("predict", "bare", "text").refusal()
+
+
+def test_a_format_named_for_plain_text_leaves_the_test_file_its_own(train, sample):
+    Path("text").write_text("dogs bark\ncats purr\n\nbirds sing\n")
+    assert "data.format=" in train("induction/dmv", "data.train=text").refusal()
+    assert "uas" in train("induction/dmv", "data.train=text", "data.format=text", f"data.test={sample.test}").out
 
 
 def test_the_examples_in_the_docs(tmp_path, monkeypatch):

@@ -7,6 +7,7 @@ defaults:
 
 model:
   symbols: auto  # tags or words; auto takes tags if the training file has any
+  fill_columns: true  # with tags, whether to train a small tagger too, so that the model takes plain words
   most_symbols: 200  # all but this many of the commonest are one symbol
   train_length: 10  # longer sentences are left out of training; punctuation does not count
   leaves: []  # symbols that take no dependents, such as [ADP, AUX, CCONJ, DET, PART, SCONJ] for trees in UD's style

@@ -25,6 +25,7 @@ class Request:
     gold: Gold
     usual_column: int | None = None
     keep_failures: bool = False
+    needs_tags: bool = True  # if not, any of them may be `MISSING`
 
     def error(self, cause: str, line: int | None = None) -> InputError:
         return InputError(cause, self.path, line)

@@ -63,7 +63,7 @@ def read(lines: Iterable[str], request: Request) -> Iterator[Sentence]:
             columns={name: tuple(columns[index]) for name, index in _INPUT_COLUMNS.items()},
             source=Source(request.path, request.format, block.lines, block.numbers, word_lines, tag_column),
         )
-        if request.gold == "tags" and tag_column == UPOS and MISSING in (tags := columns[UPOS]):
+        if request.gold == "tags" and request.needs_tags and tag_column == UPOS and MISSING in (tags := columns[UPOS]):
             raise sentence.error("the word has no UPOS tag; data.label chooses another column", tags.index(MISSING))
         if request.gold == "trees":
             sentence.heads, sentence.relations = _heads(sentence, columns[HEAD]), columns[DEPREL][:]

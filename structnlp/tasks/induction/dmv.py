@@ -23,12 +23,13 @@ from structnlp.tasks.induction.estimates import collated, finite, start_near, tr
 from structnlp.tasks.induction.punctuation import parsed_places, short_sentences, without_punctuation
 from structnlp.tasks.induction.structure_metrics import HeadCounts
 from structnlp.tasks.induction.valence import Symbols, harmonic_counts, table_shapes, tied_features
-from structnlp.tasks.model import Analysis, Reading, Survey
+from structnlp.tasks.model import Analysis, Reading, Stage, Survey
 from structnlp.tasks.table_model import TableModel
+from structnlp.tasks.tagging.input_columns import InputColumns
 
 _log = logging.getLogger(__name__)
 
-_TAG, _OTHER = "tag", "<other symbol>"
+_TAG, _OTHER = "pos", "<other symbol>"
 _LEAF_PENALTY = 20.0  # not infinite, since a sentence may hold nothing but leaves
 
 
@@ -52,6 +53,7 @@ class DMVInducer(TableModel):
         verbs: Sequence[str],
         l2: float,
         smoothing: float,
+        columns_json: Mapping[str, Any] | None = None,
         **schedule: Any,
     ) -> None:
         super().__init__()
@@ -63,6 +65,7 @@ class DMVInducer(TableModel):
             prior: dict[str, Any] = {"features": tied_features(name, classes), "l2": l2} if features else {}
             self.tables[name] = Multinomials(shape, **(prior or {"smoothing": smoothing}))
         self._first_counts: dict[str, Tensor] = {}
+        self.columns = InputColumns(vocabularies, columns_json) if columns_json else None
 
     @classmethod
     def read(cls, path: Files, reading: Reading) -> Iterator[Sentence]:
@@ -77,7 +80,7 @@ class DMVInducer(TableModel):
                 sentence.heads = conventions.head_rules.dependencies(tree, sentence.tags or [])[0]
             if purpose == "score" and sentence.heads is None:
                 raise MissingAnnotation("expected trees in CoNLL-U, CoNLL-X or Penn brackets", sentence.error("").path)
-            yield sentence
+            yield _with_column(sentence)
 
     @classmethod
     def survey(cls, sentences: Sequence[Sentence], settings: Mapping[str, Any]) -> Survey:
@@ -88,12 +91,16 @@ class DMVInducer(TableModel):
             own["symbols"] = "tags" if any(map(_tags, sentences)) else "words"
         for name in ("leaves", "nouns", "verbs"):
             own[name] = own[name].split() if isinstance(own[name], str) else list(map(str, own[name]))
-        tagged = [_with_symbols(each, own["symbols"] == "tags") for each in sentences]
+        tagged = [_with_own_symbols(each, own["symbols"] == "tags") for each in sentences]
         seen = (symbol for each in short_sentences(tagged, 1, own["train_length"]) for symbol in each.tags or [])
         commonest = Vocabulary.build(seen, unknown=_OTHER).items[: own.pop("most_symbols") + 1]
         if idle := [leaf for leaf in own["leaves"] if not any(fnmatchcase(symbol, leaf) for symbol in commonest)]:
             _log.warning("In model.leaves, %s matched none of the model's %s", " ".join(idle), own["symbols"])
-        return {"symbols": Vocabulary(commonest, _OTHER)}, own
+        vocabularies, fill = {"symbols": Vocabulary(commonest, _OTHER)}, own.pop("fill_columns")
+        if own["symbols"] == "words":
+            return vocabularies, own
+        of_tagger, of_columns = InputColumns.survey(list(map(_with_column, sentences)), [_TAG], fill)
+        return vocabularies | of_tagger, own | of_columns
 
     def initialize(self, sentences: Sequence[Sentence], start: Self | None) -> None:
         self._first_counts = harmonic_counts(collated(self, sentences), len(self.symbols))
@@ -102,6 +109,11 @@ class DMVInducer(TableModel):
             if start.inputs != self.inputs:
                 raise ValueError("of init and this model, one reads tags and the other words; set model.symbols")
             transfer(start, self)
+        if self.columns:
+            self.columns.initialize(list(map(_with_column, sentences)), start.columns if start else None)
+
+    def stages(self) -> list[Stage]:
+        return self.columns.stages() if self.columns else []
 
     def start(self) -> None:
         start_near(self, self._first_counts)
@@ -110,7 +122,7 @@ class DMVInducer(TableModel):
         return length * max(length / 10, 1)
 
     def prepare(self, sentences: Sequence[Sentence]) -> list[Sentence]:
-        return short_sentences([_with_symbols(each, bool(self.inputs)) for each in sentences], 1, self.train_length)
+        return short_sentences([_with_own_symbols(each, bool(self.inputs)) for each in sentences], 1, self.train_length)
 
     def collate(self, examples: Sequence[Sentence]) -> Symbols:
         numbers = pad([self.symbols.encode(each.tags or []) for each in examples], 0, self._penalties.device)
@@ -120,10 +132,18 @@ class DMVInducer(TableModel):
         return batch.trees(log_parameters).log_partition
 
     def as_charted(self, sentence: Sentence) -> Sentence:
-        return without_punctuation(_with_symbols(sentence, bool(self.inputs))) if sentence.words else sentence
+        return without_punctuation(self._with_symbols([sentence])[0]) if sentence.words else sentence
+
+    def _with_symbols(self, sentences: Sequence[Sentence]) -> list[Sentence]:
+        """A tagger supplies the tags that the input lacks."""
+        if self.columns and self.columns.taggers:
+            filled = self.columns.filled(list(map(_with_column, sentences)))
+            return [replace(each, tags=list(each.columns[_TAG])) for each in filled]
+        return [_with_own_symbols(each, bool(self.inputs)) for each in sentences]
 
     def analyse(self, sentences: Sequence[Sentence]) -> Analysis:
-        trees = self.collate(list(map(self.as_charted, sentences))).trees(finite(self))
+        sentences = self._with_symbols(sentences)
+        trees = self.collate(list(map(without_punctuation, sentences))).trees(finite(self))
         marginals = cache(lambda: trees.marginals[:, :, 1:].clamp(max=1))  # once for all of the k best
 
         def read(heads: Tensor, confidence: bool) -> list[Sentence]:
@@ -145,11 +165,12 @@ class DMVInducer(TableModel):
             heads[place:following] = [numbers[found[word]], *[place + 1] * (following - place - 1)]
             confidence[place] = sure[word] if sure else 1.0
         relations = ["dep" if head else "root" for head in heads]
-        tags = _tags(sentence) if self.inputs else None
+        tags = sentence.tags if self.inputs else None
         return Sentence(sentence.words, tags, heads, relations, confidence if sure else None)
 
     def compare(self, gold: Sentence, predicted: Sentence) -> HeadCounts:
-        _with_symbols(gold, bool(self.inputs))  # a dev file without tags is refused before training
+        if self.columns and not self.columns.taggers:
+            _with_own_symbols(gold, True)  # a dev file without tags is refused before training
         return HeadCounts.compare(gold, predicted)
 
     def scores(self, counts: HeadCounts) -> dict[str, float]:
@@ -165,7 +186,14 @@ def _tags(sentence: Sentence) -> list[str] | None:
     return list(tags) if set(tags) - {MISSING} else None
 
 
-def _with_symbols(sentence: Sentence, are_tags: bool) -> Sentence:
+def _with_column(sentence: Sentence) -> Sentence:
+    """The sentence with its tags where `InputColumns` looks for them."""
+    if not sentence.tags or _TAG in sentence.columns:
+        return sentence
+    return replace(sentence, columns={**sentence.columns, _TAG: sentence.tags})
+
+
+def _with_own_symbols(sentence: Sentence, are_tags: bool) -> Sentence:
     """The sentence with its symbols as its tags."""
     symbols = _tags(sentence) if are_tags else [word.lower() for word in sentence.words]
     if symbols is None and sentence.words:
