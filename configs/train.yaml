@@ -15,7 +15,7 @@ data:
   dev_fraction: auto  # the share to hold out if there is no dev file: 0 for a linear model or one without labels, else 0.05
   folds: 0  # 2 or more cross-validates on the training sentences
   format: auto  # or conllu, conllx, columns, tagged, brackets, text
-  encoding: utf-8
+  encoding: utf-8  # of the training, dev and test files
   label: null  # the column of the tags: upos, xpos, feats or a number from 1; by default UPOS, or the last column
   batch_words: 800  # the size of a batch; padding counts, and so does the chart of a long sentence
 

@@ -11,6 +11,7 @@ model:
   reordering_table: null  # a Moses table of the kind msd-bidirectional-fe
   order: 4  # of the language model
   arpa: null  # an ARPA file, which takes the place of the language model of the training text
+  encoding: utf-8  # of every file that is named under model
   escaped: auto  # whether the text has Moses's escapes already, so that those files spell its words as it does
   classes: 200  # word classes for a second language model; 0 leaves it out
   class_order: 6

@@ -8,7 +8,7 @@ model:
   labelled: null  # a tagged file whose counts give the start
   labelled_sentences: auto  # how many of its first sentences to count; by default all
   label: ${data.label}  # the column of the tags in those two files
-  encoding: ${data.encoding}  # of the three files
+  encoding: utf-8  # of the three files
 
 trainer:
   enable_progress_bar: false

@@ -15,6 +15,7 @@ LINES_EXAMINED = 300
 _CHARACTERS_EXAMINED = 5_000  # of each line
 _WORD_ID = re.compile(r"\d+([-.]\d+)?")
 _NESTED_BRACKETS = re.compile(r"(\([A-Z]*\)\s*)*\(\s*[^\s()]*\s*\(")  # perhaps after failed parses
+_SENTENCE_END = re.compile(r"\s[.!?\u3002\uff01\uff1f\u0964\u061f]+(\s+[\"'\u201d\u2019\u00bb)]+)?$")  # no label
 _LEAF = re.compile(r"\([^ \t()]+[ \t]+[^ \t()]+[ \t]*\)")
 
 
@@ -83,11 +84,11 @@ def _are_columns(path: str, rows: list[str], has_breaks: bool, gold: Gold) -> bo
         return width == 2 and has_tabs and (has_span_tags or has_capitals)
     if has_span_tags or (has_capitals and has_breaks):
         return True
-    if not mostly([len(row) == width for row in cells]):
+    if not mostly([len(row) == width for row in cells]) or (width > 1 and mostly(map(_SENTENCE_END.search, rows))):
         return False
     if width == 1 or has_tabs:
         return has_breaks or has_tabs
     if has_breaks or has_capitals:
         remedy = "say which with --format columns or --format text, or in training with data.format="
-        raise InputError(f"could be columns or plain text; {remedy}", path)
+        raise InputError(f"could be columns or plain text, as most lines have {width} fields; {remedy}", path)
     return False

@@ -8,7 +8,7 @@ import sys
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from itertools import chain, combinations, count, pairwise
+from itertools import chain, combinations, pairwise
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -21,6 +21,8 @@ FilePath = str | os.PathLike[str]
 Files = FilePath | None | Sequence[FilePath] | Sequence[Sequence[FilePath]]
 
 MAX_LINE = 10_000_000  # characters
+# The options that name the encoding of a corpus, and of a file in the model's settings.
+DATA_ENCODING, MODEL_ENCODING = "data.encoding= or --encoding", "model.encoding="
 
 _PASSAGE_SIZE = 1 << 15  # characters that are checked and split into lines at once
 _GZIP_MAGIC = b"\x1f\x8b"
@@ -64,17 +66,17 @@ def _check_encoding(encoding: str) -> None:
         raise InputError(f"unknown encoding {encoding!r}; expected a name such as utf-8 or latin-1") from error
 
 
-def read_lines(path: FilePath | None, encoding: str | None = None) -> Iterator[Line]:
-    """The lines of `read_texts` with their numbers."""
-    return map(Line, count(1), read_texts(path, encoding))
+def read_entries(path: FilePath, encoding: str | None = None, option: str = MODEL_ENCODING) -> Iterator[Line]:
+    """Of a dictionary or a table, the lines of `read_texts` that are not blank, with their numbers."""
+    return (Line(number, text) for number, text in enumerate(read_texts(path, encoding, option), 1) if text)
 
 
-def read_texts(path: FilePath | None, encoding: str | None = None) -> Iterator[str]:
+def read_texts(path: FilePath | None, encoding: str | None = None, option: str | None = DATA_ENCODING) -> Iterator[str]:
     """The lines of a file, or of standard input for None or ``-``, without trailing blanks; a blank line is empty.
 
-    Only LF, CRLF and CR end a line. No ``encoding`` is for a kind of file that has no option for it, and is UTF-8.
+    Only LF, CRLF and CR end a line. The ``encoding`` is by default UTF-8, and errors name the ``option`` for another.
     """
-    remedy = "name the file's encoding with data.encoding= or --encoding" if encoding else "save it as that"
+    remedy = f"name the file's encoding with {option}" if option else "save it as that"
     return chain.from_iterable(_passages(path, encoding or "utf-8", remedy))
 
 

@@ -48,6 +48,14 @@ def warn_of_stray_tag(sentences: Sequence[Sentence]) -> None:
         _log.warning("%s", sentence.error(cause, word))
 
 
+def refuse_unrelated(path: str, as_given: int, swapped: int, first: str) -> None:
+    """The counts are of a dictionary's matches with the training text, as it stands and with its columns swapped."""
+    if swapped > as_given:
+        raise InputError(f"fits the training text better with its columns swapped; expected {first} first", path)
+    if not as_given:
+        raise InputError(f"has no entry for the words of the training text; expected {first} first", path)
+
+
 def _overruled(format: str) -> str:
     return f"(data.format={format} or --format {format} reads it as it is)"
 
@@ -57,7 +65,8 @@ def _oddity(sentences: list[list[str]]) -> str | None:
     cells = list(map(split_fields, rows))
     neighbours = [pair for sentence in sentences for pair in pairwise(map(split_fields, sentence))]
     if not mostly(len(row) > 1 for row in cells):
-        return None
+        is_csv = any(mostly(sign in row[1:-1] for row in rows) for sign in ",;")
+        return "commas or semicolons separate the columns; use tabs or spaces" if is_csv else None
     if mostly(_follows(row[0], following[0]) for row, following in neighbours):
         return "the first column numbers the rows; remove it, as the word comes first"
     if _are_span_tags([row[0] for row in cells]) and not _are_span_tags([row[-1] for row in cells]):

@@ -46,7 +46,7 @@ def read_in_step(paths: Sequence[FilePath], encoding: str | None) -> list[list[s
     """The lines of files that must be equally long, as `in_step` gives them."""
     if sum(map(is_standard_stream, paths)) > 1:
         raise InputError("only one of the files can be standard input")
-    texts = [list(read_texts(path, encoding or "utf-8")) for path in paths]
+    texts = [list(read_texts(path, encoding)) for path in paths]
     for path, lines in zip(paths, texts, strict=True):
         if not lines:
             raise InputError("the input is empty", input_name(path))

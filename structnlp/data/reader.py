@@ -5,7 +5,7 @@ from itertools import chain, islice, repeat
 from typing import Any, Literal
 
 from structnlp.data.detection import LINES_EXAMINED, detect_format
-from structnlp.data.files import Files, input_name, read_texts
+from structnlp.data.files import DATA_ENCODING, Files, input_name, read_texts
 from structnlp.data.formats import brackets, columns, tagged, text, treebank
 from structnlp.data.formats.common import MISSING, Gold, Request, split_fields
 from structnlp.data.sentence import UNKNOWN_HEAD, Sentence
@@ -39,6 +39,7 @@ def read_sentences(
     usual_column: int | None = None,
     keep_lines: bool = False,
     keep_failures: bool = False,
+    encoding_option: str = DATA_ENCODING,
 ) -> Iterator[Sentence]:
     """Stream the sentences of a file, gzipped or not. Any fault in it raises ``InputError``.
 
@@ -57,6 +58,7 @@ def read_sentences(
         keep_lines: whether every line of plain text is a sentence, an empty one too. Unless ``format`` says otherwise,
             rows of one field, or of unequal widths, are then plain text and not columns.
         keep_failures: whether brackets with no words, such as a parser's ``(())``, are an empty sentence and no fault.
+        encoding_option: the setting that an error names if the file is in another encoding.
     """
     if isinstance(path, list | tuple):
         remedy = "only the translation experiments read parallel text, and -o names an output file"
@@ -67,7 +69,7 @@ def read_sentences(
         raise InputError(f"format is {format!r}; expected one of auto, {', '.join(FORMATS)}")
     if gold not in ("tags", "trees", "brackets", "any", "given", None):
         raise ValueError(f"gold is {gold!r}; expected 'tags', 'trees', 'brackets', 'any', 'given' or None")
-    lines = read_texts(file, encoding or "utf-8")
+    lines = read_texts(file, encoding, encoding_option)
     first, first_line = 0, ""
     for first_line in lines:
         first += 1
@@ -84,7 +86,7 @@ def read_sentences(
         gold = "tags" if _has_tags(format, opening) else None
     elif gold == "any":
         gold = _STRUCTURES.get(format, "tags") if label is None else "tags"
-    request = Request(name, format, _parse_label(label), gold, usual_column, keep_failures)
+    request = Request(name, format, _parse_label(label), gold, usual_column, keep_failures, needs_tags)
     if gold in _HOLDERS and _STRUCTURES.get(format) != gold:
         raise MissingAnnotation(f"expected trees in {_HOLDERS[gold]}, but the format is {format}", name, first)
     if gold == "tags" and format == "text":
@@ -92,7 +94,7 @@ def read_sentences(
         raise MissingAnnotation(cause, name, first)
     read = text.read_every_line if keep_lines and format == "text" else _READERS[format]
     sentences = read(chain(repeat("", first - 1), opening, lines), request)
-    yield from _checked(sentences, request, max_words, needs_tags, needs_heads)
+    yield from _checked(sentences, request, max_words, needs_heads)
 
 
 def _detect_lines(name: str, opening: list[str], gold: Gold) -> str:
@@ -122,7 +124,7 @@ def _parse_label(label: str | int | None) -> str | int | None:
 
 
 def _checked(
-    sentences: Iterator[Sentence], request: Request, max_words: int | None, needs_tags: bool, needs_heads: bool
+    sentences: Iterator[Sentence], request: Request, max_words: int | None, needs_heads: bool
 ) -> Iterator[Sentence]:
     has_sentences = has_tags = has_heads = False
     for sentence in sentences:
@@ -134,7 +136,7 @@ def _checked(
         yield sentence
     if not has_sentences:
         raise request.error("the input has no sentences, only comments or document marks")
-    if needs_tags and request.gold == "tags" and not has_tags:
+    if request.needs_tags and request.gold == "tags" and not has_tags:
         raise request.error(f"every label is {MISSING!r}; data.label chooses another column")
     if needs_heads and not has_heads:
         raise request.error(f"every head is {MISSING!r}; expected trees, or at least some of their arcs")

@@ -7,7 +7,7 @@ from itertools import chain
 
 import numpy as np
 
-from structnlp.data.files import FilePath, is_standard_stream, read_lines
+from structnlp.data.files import FilePath, is_standard_stream, read_entries
 from structnlp.data.formats.common import split_tokens
 from structnlp.data.sentence import Line
 from structnlp.errors import InputError
@@ -17,14 +17,16 @@ _WORD = re.compile(r"[^ \t]+|$")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
-def read_vectors(path: FilePath, first: int, wanted: Container[str] = ()) -> dict[str, np.ndarray]:
+def read_vectors(
+    path: FilePath, first: int, wanted: Container[str] = (), encoding: str | None = None
+) -> dict[str, np.ndarray]:
     """The vectors of a file's ``first`` words, which by custom are the most frequent, and of the ``wanted`` ones.
 
-    The file is UTF-8, plain or gzipped, with or without a header line. A repeated word keeps its first vector.
+    The file may have a header line. A repeated word keeps its first vector.
     """
     if is_standard_stream(path) or (os.path.exists(path) and not os.path.isfile(path)):
         raise InputError("is not a file; expected a text file of word vectors", path)
-    lines = (line for line in read_lines(path) if line.text)
+    lines = read_entries(path, encoding, "encoder.vector_encoding=")
     opening = next(lines, None)
     header = _HEADER.fullmatch(opening.text) if opening else None
     size = 0 if opening is None else int(header[2]) if header else len(split_tokens(opening.text)) - 1

@@ -69,4 +69,5 @@ class NeuralModel(Model):
 
 def _vectors_for(sentences: Sequence[Sentence], settings: Mapping[str, Any]) -> dict[str, np.ndarray]:
     words = {word for sentence in sentences for word in sentence.words}
-    return read_vectors(settings["vectors"], settings["vector_count"], words | set(map(str.lower, words)))
+    words |= set(map(str.lower, words))
+    return read_vectors(settings["vectors"], settings["vector_count"], words, settings["vector_encoding"])

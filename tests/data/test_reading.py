@@ -140,6 +140,11 @@ def test_conllx_may_have_eight_columns_and_several_roots(read):
         ("ALL IN CAPITALS\nNO LABELS\n", [["ALL", "IN", "CAPITALS"], ["NO", "LABELS"]]),
         ("http://a.org/b 1/2/2020\n", [["http://a.org/b", "1/2/2020"]]),
         ("Hi B-X\nthere O\n", [["Hi", "there"]]),
+        (
+            "Go on .\nWho , me ?\n\nNo way !\nDo so .\n",
+            [["Go", "on", "."], ["Who", ",", "me", "?"], ["No", "way", "!"], ["Do", "so", "."]],
+        ),
+        ("Go\ton\t.\nNo\tway\t!\n", [["Go", "on", "."], ["No", "way", "!"]]),
     ],
 )
 def test_words_alone_need_no_valid_annotations(read, content, words):
@@ -200,6 +205,7 @@ FAULTS = [
     (FILES["text"], {}, ", line 1: expected labelled words, found plain text"),
     ("(S (NP (NN Hi)))\n", TREES, ", line 1: expected trees in CoNLL-U or CoNLL-X"),
     ("I love NY\nWe saw IBM\n", {"gold": None}, ": could be columns or plain text"),
+    ("dogs n.\nbark v.\n\nrun v.\n", {"gold": None}, ": could be columns or plain text, as most lines have 2 fields"),
 ]
 
 

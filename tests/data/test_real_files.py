@@ -38,6 +38,12 @@ def test_a_lookalike_is_refused_unless_its_format_is_named(file, content, cause)
     assert next(read_sentences(file(content), "columns")).words[0].startswith(content.split()[0])
 
 
+@pytest.mark.parametrize("sign", ",;")
+def test_the_rows_of_a_spreadsheet_are_not_taken_for_words(file, sign):
+    with pytest.raises(InputError, match="commas or semicolons separate the columns"):
+        list(read_sentences(file("Kim,B-PER\nsings,O\n\nHi,O\n".replace(",", sign)), gold=None))
+
+
 def test_words_that_are_numbers_or_hold_spaces_are_no_lookalike(file):
     words = ["1", "2", "Việt Nam", "kinh tế", "O", "O"]
     content = "".join(f"{word}\tX\tO\n" for word in words)
@@ -79,11 +85,6 @@ def test_a_file_without_end_is_refused_before_the_rest_is_read(file, content, ca
 
 def test_the_longest_line_is_read_whole(file):
     assert list(map(len, read_texts(file("a\n" + "b" * MAX_LINE + "\nc\n")))) == [1, MAX_LINE, 1]
-
-
-def test_a_file_with_no_option_for_its_encoding_names_none(file):
-    with pytest.raises(InputError, match="line 2: not utf-8 text; save it as that"):
-        list(read_texts(file(b"a\n\xe9\n")))
 
 
 SIDES = ["Zoë singt\nes geht\n", "Zoë sings\nit works\n", "0-0 1p1\n1-1\n"]

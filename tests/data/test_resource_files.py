@@ -74,6 +74,19 @@ def test_a_tag_dictionary_is_read_back(file, listed):
 
 
 @seeded
+@given(st.lists(st.tuples(tokens, tokens), min_size=1, max_size=4))
+def test_an_aligners_dictionary_is_read_back(file, pairs):
+    assert align_features.read_dictionary(file("".join(f"{source} {target}\n" for source, target in pairs))) == pairs
+
+
+@seeded
+@given(st.dictionaries(labels, labels, min_size=1, max_size=4))
+def test_a_tag_map_is_read_back(file, listed):
+    tag_map = TagMap(read_dictionary(file("".join(map("{}\t{}\n".format, listed, listed.values()))), "utf-8"))
+    assert tag_map(Sentence(list(listed), list(listed))).tags == list(listed.values())
+
+
+@seeded
 @given(st.lists(st.sampled_from(["NP", "VP", "PRP$", "''", "#", "É"]), min_size=1, unique=True), st.randoms())
 def test_head_rules_keep_their_order_of_preference(file, preferred, random):
     rules = HeadRules(read_texts(file(f"S left {' '.join(preferred)}\n")), ())
@@ -117,6 +130,21 @@ def test_a_phrase_table_is_written_as_it_was_read(file, entries):
     assert {tuple(row[3:]) for row in written} == {("0-0", "3 2 1")}
 
 
+@seeded
+@given(
+    st.dictionaries(
+        st.tuples(phrases, phrases), st.tuples(*[quarters.map(lambda p: p / 2)] * 6), min_size=1, max_size=4
+    )
+)
+def test_a_reordering_table_is_written_as_it_was_read(file, entries):
+    sides = spelling(), spelling()
+    table = moses.read_phrase_table(file("".join(f"{s} ||| {t} ||| 1 1 1 1\n" for s, t in entries)), *sides)
+    path = file("".join(f"{s} ||| {t} ||| {' '.join(map(str, scores))}\n" for (s, t), scores in entries.items()))
+    moses.write_reordering_table(path, moses.read_reordering_table(path, table, *sides), *sides)
+    written = [line.split(" ||| ") for line in read_texts(path)]
+    assert {(s, t): pytest.approx(tuple(map(float, scores.split()))) for s, t, scores in written} == entries
+
+
 @pytest.mark.parametrize("way", SAVED)
 def test_settings_may_be_saved_any_way(file, way):
     text = "experiment: tagging/linear\n\ndata:\n  train: yorùbá, a=b.txt\nseed: 3\n"
@@ -127,11 +155,21 @@ def test_settings_may_be_saved_any_way(file, way):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(b"seed: 1\n# \xe9\n", ", line 2: not utf-8 text"), (b"", ": expected a line"), (b"3\n", ": not valid YAML")],
+    [
+        (b"seed: 1\n# \xe9\n", ", line 2: not utf-8 text; save it as that"),
+        (b"", ": expected a line"),
+        (b"3\n", ": not valid YAML"),
+    ],
 )
 def test_a_fault_in_the_settings_is_named(file, content, cause):
     with pytest.raises(InputError, match=rf"my\.yaml{cause}"):
         settings_in(file(content, "my.yaml"))
+
+
+def test_a_group_may_be_left_unchosen(file):
+    path = file("experiment: tagging/linear\nlogger: csv\ncluster: null\n", "my.yaml")
+    composed = settings_in(path, "logger=null")
+    assert composed.trainer.logger is False and "cluster" not in composed
 
 
 @settings(seeded, max_examples=12)

@@ -10,7 +10,7 @@ model:
   smoothing: 4.0  # how much each different tag seen after a history counts for the shorter history
   candidates: 8  # the most tags that are tried for one word
   tag_map: null  # a file of lines `tag replacement`, applied to the gold tags in training and scoring
-  encoding: ${data.encoding}  # of that file
+  encoding: utf-8  # of that file
 
 trainer:
   enable_progress_bar: false

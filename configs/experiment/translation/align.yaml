@@ -17,6 +17,7 @@ model:
   lowercase: true  # whether case is ignored
   features: false  # whether pairs share weights by their stems, edit distance and common prefix
   dictionary: null  # a file of `source target` lines, as a further feature
+  encoding: utf-8  # of that file
   l2: 0.1  # C in a penalty of C/2 |w|² on the features' weights
 
 data:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from structnlp.data import Sentence, Tree
-from structnlp.data.files import read_texts
+from structnlp.data.files import MODEL_ENCODING, read_texts
 from structnlp.data.formats.brackets import unescape
 from structnlp.data.tree import category
 from structnlp.errors import InputError
@@ -56,7 +56,7 @@ def survey_conventions(
     own: dict[str, Any] = {name: _names(name, settings[name]) for name in ("punctuation", "function_tags")}
     own["head_rules"] = None
     if path := settings["head_rules"]:
-        own["head_rules"] = list(read_texts(Path(path).expanduser()))
+        own["head_rules"] = list(read_texts(Path(path).expanduser(), settings["encoding"], MODEL_ENCODING))
         HeadRules(own["head_rules"], (), path)  # for errors that name the file
     conventions = Conventions(**own)
     labels = Counter(phrase.label for sentence in sentences for phrase in conventions.learnt_tree(sentence).phrases)
@@ -79,7 +79,7 @@ def survey_conventions(
         raise InputError(
             f"model.function_tags has {min(unseen)}, which no training phrase has; expected tags such as SBJ"
         )
-    return conventions, {**settings, **own}
+    return conventions, {name: value for name, value in settings.items() if name != "encoding"} | own
 
 
 def as_typed(words: Sequence[str]) -> list[str]:

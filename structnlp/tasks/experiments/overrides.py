@@ -43,7 +43,8 @@ def read_request(target: str, arguments: list[str], sweep: bool) -> tuple[str, d
     for choice, keys in _BRINGS.items():
         if choice in typed and (choice == "data.name" or typed[choice] != from_file.get(choice)):
             from_file = {key: value for key, value in from_file.items() if not key.startswith(keys)}
-    return experiment, from_file | typed
+    unchosen = {(group, "null") for group in groups()}  # such as `logger: null`
+    return experiment, dict(each for each in (from_file | typed).items() if each not in unchosen)
 
 
 def _read_argument(argument: str, sweep: bool) -> tuple[str, str]:
@@ -79,7 +80,7 @@ def _split_at_commas(text: str) -> list[str]:
 
 
 def _read_file(path: Path) -> tuple[str, dict[str, str]]:
-    text = io.StringIO("\n".join(read_texts(path)))
+    text = io.StringIO("\n".join(read_texts(path, option=None)))
     try:
         settings = OmegaConf.to_container(OmegaConf.load(text))
     except yaml.MarkedYAMLError as error:

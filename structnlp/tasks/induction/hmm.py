@@ -12,6 +12,8 @@ import torch
 from torch import Tensor
 
 from structnlp.data import Sentence, Vocabulary, read_sentences
+from structnlp.data.files import MODEL_ENCODING
+from structnlp.data.lookalikes import refuse_unrelated
 from structnlp.errors import InputError
 from structnlp.learners.multinomials import Multinomials
 from structnlp.learners.tabular import Schedule
@@ -69,6 +71,8 @@ class HMMInducer(MarkovTables, TableModel, Tagger):
         files = {name: settings.pop(name) for name in _FILE_SETTINGS}
         listed, corpus, states = (settings.pop(name) for name in ("dictionary", "dictionary_corpus", "states"))
         entries = read_dictionary(listed, files["encoding"]) if listed else []
+        if listed:
+            _check_dictionary(listed, entries, sentences)
         entries += entries_of(_read_tagged(corpus, files)) if corpus else []
         labelled = _labelled(files)
         names = sorted(tags_of(entries).union(*(each.tags or [] for each in labelled)))
@@ -176,8 +180,15 @@ class HMMInducer(MarkovTables, TableModel, Tagger):
         return counts.scores() | ({"accuracy": counts.accuracy()} if self.has_names else {})
 
 
+def _check_dictionary(path: str, entries: list[str], sentences: Sequence[Sentence]) -> None:
+    text = {word for sentence in sentences for word in sentence.words}
+    words = {entry.rpartition("\t")[0] for entry in entries}
+    refuse_unrelated(path, len(text & words), len(text & tags_of(entries)), "the word")
+
+
 def _read_tagged(path: str, files: Mapping[str, Any], count: int | None = None) -> list[Sentence]:
-    return list(islice(read_sentences(Path(path).expanduser(), None, files["encoding"], files["label"]), count))
+    reading = None, files["encoding"], files["label"]
+    return list(islice(read_sentences(Path(path).expanduser(), *reading, encoding_option=MODEL_ENCODING), count))
 
 
 def _labelled(files: Mapping[str, Any]) -> list[Sentence]:

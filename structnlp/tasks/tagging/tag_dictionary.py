@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from structnlp.data import Sentence, Vocabulary
-from structnlp.data.files import read_lines
+from structnlp.data.files import read_entries
 from structnlp.data.formats.common import split_fields, split_tokens
 from structnlp.errors import InputError
 
@@ -16,10 +16,9 @@ from structnlp.errors import InputError
 def read_dictionary(path: str, encoding: str) -> list[str]:
     """Entries from lines of a word and then its tags. A word may have several lines; with no tag, it is ruled out."""
     entries = []
-    for _, line in read_lines(Path(path).expanduser(), encoding):
-        if line:
-            word, *others = split_fields(line)
-            entries += [f"{word}\t{tag}" for tag in split_tokens(" ".join(others)) or [""]]
+    for _, line in read_entries(Path(path).expanduser(), encoding):
+        word, *others = split_fields(line)
+        entries += [f"{word}\t{tag}" for tag in split_tokens(" ".join(others)) or [""]]
     if all(entry.endswith("\t") for entry in entries):
         raise InputError("expected lines of a name and then its tags, found no tag", path)
     return entries

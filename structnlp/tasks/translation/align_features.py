@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from structnlp.data import Vocabulary
-from structnlp.data.files import FilePath, input_name, read_lines
+from structnlp.data.files import FilePath, input_name, read_entries
 from structnlp.data.formats.common import split_tokens
 from structnlp.errors import InputError
 from structnlp.nn.jit import compiled
@@ -18,14 +18,13 @@ _DISTANCE_STEPS, _MOST_SHARED, _STEM = 10, 5, 4
 _COMMON = 300  # a feature of more entries is scaled down, or L-BFGS would take steps too short for the rest
 
 
-def read_dictionary(path: FilePath) -> list[tuple[str, str]]:
+def read_dictionary(path: FilePath, encoding: str | None = None) -> list[tuple[str, str]]:
     """Lines of a source word and a target word."""
     entries = []
-    for number, text in read_lines(path):
-        if len(words := split_tokens(text)) == 2:
-            entries.append((words[0], words[1]))
-        elif words:
+    for number, text in read_entries(path, encoding):
+        if len(words := split_tokens(text)) != 2:
             raise InputError(f"expected a source word and a target word, found {text!r:.60}", input_name(path), number)
+        entries.append((words[0], words[1]))
     if not entries:
         raise InputError("the dictionary is empty; expected lines of a source word and a target word", input_name(path))
     return entries

@@ -10,6 +10,7 @@ from scipy import sparse
 from torch import Tensor
 
 from structnlp.data import BatchPlan, Sentence, Vocabulary
+from structnlp.data.lookalikes import refuse_unrelated
 from structnlp.learners.expectation import look_up
 from structnlp.learners.multinomials import Multinomials
 from structnlp.learners.tabular import Schedule
@@ -17,7 +18,7 @@ from structnlp.tasks.model import Survey
 from structnlp.tasks.table_model import TableModel
 from structnlp.tasks.translation.align_direction import JUMPS, Agreement, Cells, Direction
 from structnlp.tasks.translation.align_features import pair_features, read_dictionary
-from structnlp.tasks.translation.pair_table import NULL, Block, PairTable
+from structnlp.tasks.translation.pair_table import NULL, UNKNOWN, Block, PairTable
 from structnlp.tasks.translation.ragged import Ragged, offsets, ranges
 
 SIDES = ("source", "target")
@@ -41,6 +42,7 @@ class Learning(NamedTuple):
     features: bool
     dictionary: str | None
     l2: float
+    encoding: str = "utf-8"
 
 
 class AlignmentModel(TableModel):
@@ -67,11 +69,12 @@ class AlignmentModel(TableModel):
         return dict(zip(SIDES, built, strict=True)), dict(settings)
 
     def initialize(self, sentences: Sequence[Sentence], start: Self | None) -> None:
+        listed = self._listed_pairs()
         blocks = [Block.of(batch) for _, batch in self.batched(self.prepare(sentences))]
         for side in self.sides:
             counts = (len(self.vocabularies[each]) for each in _ORDERS[side])
             table = PairTable.of((block.generating(side) for block in blocks), *counts)
-            self._set_tables(side, table, self._features(side, table) if self.learning.features else None)
+            self._set_tables(side, table, self._features(side, table, listed) if self.learning.features else None)
         self.start()
         if start is not None:
             self._continue_from(start)
@@ -141,10 +144,21 @@ class AlignmentModel(TableModel):
         numbers = self.vocabularies[side].encode(_words(rows, self.learning.lowercase))
         return Ragged(np.array(numbers, np.int32), offsets(list(map(len, rows))))
 
-    def _features(self, side: str, table: PairTable) -> sparse.csr_array:
-        listed = read_dictionary(self.learning.dictionary) if self.learning.dictionary else []
-        pairs = [Sentence([source], target=[target]) for source, target in listed]
-        entries = table.entries(*(self._encoded(pairs, each).items for each in _ORDERS[side]))
+    def _listed_pairs(self) -> list[Sentence]:
+        if not (path := self.learning.dictionary):
+            return []
+        entries = read_dictionary(path, self.learning.encoding)
+        pairs = [Sentence([source], target=[target]) for source, target in entries]
+        swapped = [Sentence([target], target=[source]) for source, target in entries]
+        refuse_unrelated(path, self._count_known(pairs), self._count_known(swapped), "the source word")
+        return pairs
+
+    def _count_known(self, pairs: list[Sentence]) -> int:
+        sources, targets = (self._encoded(pairs, side).items for side in SIDES)
+        return int(np.sum((sources != UNKNOWN) & (targets != UNKNOWN)))
+
+    def _features(self, side: str, table: PairTable, listed: list[Sentence]) -> sparse.csr_array:
+        entries = table.entries(*(self._encoded(listed, each).items for each in _ORDERS[side]))
         words, partners = (self.vocabularies[each] for each in _ORDERS[side])
         return pair_features(table, words, partners, entries)
 

@@ -9,13 +9,13 @@ from itertools import pairwise, takewhile
 import numpy as np
 
 from structnlp.data import open_output
-from structnlp.data.files import FilePath
+from structnlp.data.files import FilePath, read_entries
 from structnlp.data.formats.common import split_tokens
 from structnlp.data.sentence import Line
 from structnlp.errors import InputError
 from structnlp.tasks.translation.ngrams import END, RESERVED, START, UNKNOWN, Ngrams
 from structnlp.tasks.translation.ragged import Ragged, offsets
-from structnlp.tasks.translation.spelling import Spelling, file_lines, texts
+from structnlp.tasks.translation.spelling import Spelling, texts
 from structnlp.tasks.translation.trie import level_starts, number_rows, parents, spell
 
 _MARKS = {"<unk>": UNKNOWN, "<s>": START, "</s>": END}
@@ -43,12 +43,12 @@ def write_arpa(path: FilePath, model: Ngrams, spelling: Spelling) -> None:
         stream.write("\n\\end\\\n")
 
 
-def read_arpa(path: FilePath, spelling: Spelling) -> Ngrams:
+def read_arpa(path: FilePath, spelling: Spelling, encoding: str | None = None) -> Ngrams:
     """The file may be pruned, so that it lacks the beginnings or the ends of some of its n-grams."""
     tokens, lengths, numbers, values, unigrams = array("i"), array("i"), array("q"), array("d"), set()
-    opening = takewhile(lambda entry: entry[0] == 1, _ngram_lines(path))
+    opening = takewhile(lambda entry: entry[0] == 1, _ngram_lines(path, encoding))
     spelling.listed = {word for _, line in opening for word in split_tokens(line.text)[1:2]} - _MARKS.keys()
-    for order, (number, text) in _ngram_lines(path):
+    for order, (number, text) in _ngram_lines(path, encoding):
         fields = split_tokens(text)
         try:
             log_prob, backoff = float(fields[0]), float(fields[-1]) if len(fields) == order + 2 else 0.0
@@ -81,9 +81,9 @@ def read_arpa(path: FilePath, spelling: Spelling) -> Ngrams:
     return Ngrams(keys, log_probs, backoffs)
 
 
-def _ngram_lines(path: FilePath) -> Iterator[tuple[int, Line]]:
+def _ngram_lines(path: FilePath, encoding: str | None) -> Iterator[tuple[int, Line]]:
     """Each with its order. The sections must be those that the header announces."""
-    lines = (Line(number, text.lstrip(" \t")) for number, text in file_lines(path))
+    lines = (Line(number, text.lstrip(" \t")) for number, text in read_entries(path, encoding))
     if not any(line.text == "\\data\\" for line in lines):  # anything may come before it
         raise InputError("is not an ARPA file: no line says \\data\\", path)
     sizes: list[int] = []

@@ -28,7 +28,7 @@ def line_format(gold: Files, system: FilePath, encoding: str | None) -> str | No
 
 
 def _opening(path: str, encoding: str | None) -> list[str]:
-    lines = list(islice(read_texts(path, encoding or "utf-8"), LINES_EXAMINED))
+    lines = list(islice(read_texts(path, encoding), LINES_EXAMINED))
     return lines if any(lines) else []
 
 

@@ -13,14 +13,14 @@ from itertools import chain
 import numpy as np
 
 from structnlp.data import open_output
-from structnlp.data.files import FilePath
+from structnlp.data.files import FilePath, read_entries
 from structnlp.data.formats.common import split_tokens
 from structnlp.errors import InputError
 from structnlp.tasks.translation.extraction import ORIENTATIONS
 from structnlp.tasks.translation.phrase_table import SCORES, PhraseTable
 from structnlp.tasks.translation.ragged import Ragged, offsets
 from structnlp.tasks.translation.recipe import LONGEST_PHRASE
-from structnlp.tasks.translation.spelling import Spelling, file_lines, texts
+from structnlp.tasks.translation.spelling import Spelling, texts
 from structnlp.tasks.translation.trie import WORD_BITS, find_rows, number_rows, spell
 
 _FLOOR = math.exp(-100)  # what Moses takes for probability 0
@@ -65,14 +65,14 @@ def _numbers(rows: np.ndarray) -> Iterator[str]:
 class _Entries:
     """Reads the three fields that both kinds of table begin with."""
 
-    def __init__(self, path: FilePath, width: int, source: Spelling, target: Spelling) -> None:
-        self.path, self.width, self.spellings = path, width, (source, target)
+    def __init__(self, path: FilePath, encoding: str | None, width: int, source: Spelling, target: Spelling) -> None:
+        self.path, self.encoding, self.width, self.spellings = path, encoding, width, (source, target)
         self._words, self._lengths = (array("i"), array("i")), (array("i"), array("i"))
         self._probabilities = array("d")
 
     def __iter__(self) -> Iterator[tuple[int, list[list[str]]]]:
         """Each line's number, and the words of each of its fields."""
-        for number, text in file_lines(self.path):
+        for number, text in read_entries(self.path, self.encoding):
             fields = list(map(split_tokens, text.split("|||")))
             if len(fields) < 3:
                 raise InputError(f"expected source ||| target ||| scores, found {text!r:.80}", self.path, number)
@@ -104,14 +104,10 @@ class _Entries:
         return sources, targets, np.log(np.where(probabilities, probabilities, _FLOOR)).astype(np.float32)
 
 
-def read_phrase_table(path: FilePath, source: Spelling, target: Spelling) -> PhraseTable:
+def read_phrase_table(path: FilePath, source: Spelling, target: Spelling, encoding: str | None = None) -> PhraseTable:
     """Links and counts may be missing, and any further fields are ignored."""
-    entries, links, link_counts, counts = (
-        _Entries(path, len(SCORES), source, target),
-        array("B"),
-        array("i"),
-        array("f"),
-    )
+    entries = _Entries(path, encoding, len(SCORES), source, target)
+    links, link_counts, counts = array("B"), array("i"), array("f")
     for number, (source_words, target_words, _, *rest) in entries:
         written_links, written_counts = [*rest, [], []][:2]
         own = {(int(link[1]), int(link[2])) if link else None for link in map(_LINK.fullmatch, written_links)}
@@ -130,9 +126,11 @@ def read_phrase_table(path: FilePath, source: Spelling, target: Spelling) -> Phr
     return table.take(np.argsort(nodes, kind="stable"))
 
 
-def read_reordering_table(path: FilePath, table: PhraseTable, source: Spelling, target: Spelling) -> PhraseTable:
+def read_reordering_table(
+    path: FilePath, table: PhraseTable, source: Spelling, target: Spelling, encoding: str | None = None
+) -> PhraseTable:
     """The table with the file's orientations. As in Moses, those of a pair that the file lacks cost nothing."""
-    entries = _Entries(path, 2 * ORIENTATIONS, source, target)
+    entries = _Entries(path, encoding, 2 * ORIENTATIONS, source, target)
     for _ in entries:
         pass
     sources, targets, log_probs = entries.arrays()

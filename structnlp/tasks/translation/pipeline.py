@@ -50,17 +50,17 @@ def build_parts(sentences: Sequence[Sentence], recipe: Recipe, escaped: bool, st
     source_words, target_words = (Spelling(vocabulary, escaped) for vocabulary in vocabularies)
 
     if recipe.arpa:
-        words = read_arpa(recipe.arpa, target_words)
+        words = read_arpa(recipe.arpa, target_words, recipe.encoding)
     else:
         words = stages.run("language-model", estimate, targets, recipe.order)
     if recipe.phrase_table:
         bitext = Bitext(sources, targets, Ragged.of([[]] * len(sentences), 2))
-        table = read_phrase_table(recipe.phrase_table, source_words, target_words)
+        table = read_phrase_table(recipe.phrase_table, source_words, target_words, recipe.encoding)
     else:
         bitext = Bitext(sources, targets, _links(sentences, recipe, stages))
         table = stages.run("phrase-table", build_table, bitext, recipe.longest_phrase, recipe.smoothing)
     if recipe.reordering_table:
-        table = read_reordering_table(recipe.reordering_table, table, source_words, target_words)
+        table = read_reordering_table(recipe.reordering_table, table, source_words, target_words, recipe.encoding)
     classes = stages.run("class-model", class_model, targets, recipe.classes, recipe.class_order)
     return Parts(
         {"source": source_words.vocabulary, "target": target_words.vocabulary},
@@ -81,6 +81,7 @@ def _links(sentences: Sequence[Sentence], recipe: Recipe, stages: Stages) -> Rag
     from structnlp.tasks.translation.aligning import align_corpus
 
     defaults = (CONFIGS / "experiment/translation/align.yaml").read_text("utf-8")
-    dictionary = recipe.aligner.get("dictionary")
-    key = sentences, recipe.aligner, defaults, dictionary and read_dictionary(dictionary)
-    return Ragged(*stages.run("alignment", align_corpus, sentences, key=key, **recipe.aligner))
+    settings = {"encoding": recipe.encoding, **recipe.aligner}
+    dictionary = settings.get("dictionary")
+    key = sentences, recipe.aligner, defaults, dictionary and read_dictionary(dictionary, settings["encoding"])
+    return Ragged(*stages.run("alignment", align_corpus, sentences, key=key, **settings))

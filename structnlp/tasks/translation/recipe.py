@@ -37,6 +37,7 @@ class Recipe:
     without: Sequence[str]
     tuning_rounds: int
     tuning_k: int
+    encoding: str = "utf-8"
 
     def __post_init__(self) -> None:
         for name, limits in _RANGES.items():

@@ -7,8 +7,6 @@ from itertools import chain, pairwise
 import numpy as np
 
 from structnlp.data import Vocabulary
-from structnlp.data.files import FilePath, read_lines
-from structnlp.data.sentence import Line
 from structnlp.tasks.translation.ragged import Ragged
 
 # In the order of UNKNOWN, START and END. No word of a text has a space, so `<s>` is a word like any other.
@@ -68,11 +66,6 @@ class Spelling(dict[str, int]):
         return [
             word if self._escaped and not _SYNTAX.search(word) else word.translate(_TABLE) for word in self._numbers
         ]
-
-
-def file_lines(path: FilePath) -> Iterator[Line]:
-    """Those that are not blank. These files are in UTF-8, whatever the encoding of the training text."""
-    return (line for line in read_lines(path) if line.text)
 
 
 def texts(rows: Ragged, words: Sequence[str]) -> Iterator[str]:

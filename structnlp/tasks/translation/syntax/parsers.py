@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Sequence
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,6 +13,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from structnlp.data import CORPORA, Sentence, locate_corpus, read_sentences
+from structnlp.data.files import MODEL_ENCODING
 from structnlp.data.locating import Splits
 from structnlp.errors import InputError
 from structnlp.tasks.blueprint import Blueprint
@@ -33,13 +35,16 @@ _SAMPLE, _USUAL = "sample-brackets", "gum"
 class TargetParser:
     """Building one checks the model in ``folder``, or else the ``treebank``, and trains nothing."""
 
-    def __init__(self, folder: str | None, treebank: str, targets: Sequence[Sequence[str]]) -> None:
+    def __init__(
+        self, folder: str | None, treebank: str, targets: Sequence[Sequence[str]], encoding: str = "utf-8"
+    ) -> None:
         self._folder, self._targets = folder, targets
         words = set(chain.from_iterable(targets))
         self._is_lower = sum(word != word.lower() for word in words) <= _STRAY_CAPITALS * len(words)
         if not folder:
             self._treebank = _located(treebank, words)
-            self._trees = _trees(self._treebank)
+            self._encoding = "utf-8" if treebank in ("auto", *CORPORA) else encoding
+            self._trees = _trees(self._treebank, self._encoding)
         elif not getattr(_loaded(folder)[0], "lowercase", False) and self._is_lower:
             _log.warning("The target text is in lower case, and model.parser was not trained with model.lowercase=true")
 
@@ -52,18 +57,18 @@ class TargetParser:
         defaults = (CONFIGS / f"experiment/{_EXPERIMENT}.yaml").read_text("utf-8")
         trees = [(each.words, each.tags, each.tree and each.tree.phrases) for each in self._trees]
         key = trees, self._is_lower, defaults, SETTINGS, SpinalParser
-        packed = stages.run("parser", train_parser, self._treebank, self._is_lower, key=key)
+        packed = stages.run("parser", train_parser, self._treebank, self._encoding, self._is_lower, key=key)
         with TemporaryDirectory() as scratch:
             packed.tofile(f"{scratch}/parser.zip")
             shutil.unpack_archive(f"{scratch}/parser.zip", f"{scratch}/parser")
             return _loaded(f"{scratch}/parser")
 
 
-def train_parser(treebank: Splits, lowercase: bool) -> np.ndarray:
+def train_parser(treebank: Splits, encoding: str, lowercase: bool) -> np.ndarray:
     """The model's folder, zipped. It gets a process of its own, as Hydra cannot start a run inside a sweep's job."""
     with TemporaryDirectory() as scratch:
-        settings = {"data.train": treebank.train, "data.dev": treebank.dev, "output": f"{scratch}/parser"}
-        overrides = [f"{name}={value}" for name, value in settings.items() if value]
+        data = {"train": treebank.train, "dev": treebank.dev, "encoding": encoding}
+        overrides = [f"output={scratch}/parser", *(f"data.{name}={value}" for name, value in data.items() if value)]
         overrides += [*SETTINGS, f"model.lowercase={lowercase}", "trainer.enable_progress_bar=false"]
         command = [sys.executable, "-m", "structnlp", "train", _EXPERIMENT, *overrides]
         finished = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, check=False)
@@ -93,5 +98,6 @@ def _located(treebank: str, words: set[str]) -> Splits:
     return Splits(path)
 
 
-def _trees(treebank: Splits) -> list[Sentence]:
-    return [sentence for path in treebank[:2] if path for sentence in read_sentences(path, gold="brackets")]
+def _trees(treebank: Splits, encoding: str | None = None) -> list[Sentence]:
+    read = partial(read_sentences, encoding=encoding, gold="brackets", encoding_option=MODEL_ENCODING)
+    return [sentence for path in treebank[:2] if path for sentence in read(path)]

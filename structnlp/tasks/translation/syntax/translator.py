@@ -73,7 +73,8 @@ class SyntaxTranslator(Translator):
         from structnlp.tasks.translation.syntax.parsers import TargetParser  # which prediction need not load
 
         super().initialize(sentences, start)
-        self.target_parser = TargetParser(self._parser, self._treebank, [each.target or [] for each in sentences])
+        targets = [each.target or [] for each in sentences]
+        self.target_parser = TargetParser(self._parser, self._treebank, targets, self.recipe.encoding)
 
     def fit(self, train: Sequence[Sentence], dev: Sequence[Sentence], workspace: Workspace) -> None:
         self._parses = self.target_parser.parse(workspace.stages)  # first, as training a parser needs the most memory
