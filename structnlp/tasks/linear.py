@@ -7,14 +7,14 @@ from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from structnlp.data import Vocabulary
 from structnlp.learners.protocol import Problem
 from structnlp.nn.features.label_weights import Bags
 from structnlp.nn.features.templates import Atom, Template
-from structnlp.nn.features.tokens import RESERVED, Tokens, runs
+from structnlp.nn.features.tokens import RESERVED, Tokens
+from structnlp.nn.padding import lengths_of, pad
 from structnlp.structures.structure import Structure
 from structnlp.tasks.model import Model
 
@@ -79,29 +79,6 @@ def strongest_pairs(labels: Sequence[str], transitions: Tensor, count: int) -> l
     return strongest([Weight(*pair, weight) for pair, weight in pairs], count)
 
 
-def word_places(lengths: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
-    """Each word's flat index in a padded batch, and that batch's shape."""
-    longest = int(lengths.max())
-    return runs(np.arange(len(lengths)) * longest, lengths), (len(lengths), longest)
-
-
-def padded(rows: Sequence[np.ndarray]) -> Tensor:
-    """``[B, N, ...]``, with -1 after the end of each."""
-    joined, (places, shape) = np.concatenate(rows), word_places(lengths_of(rows))
-    result = np.full((shape[0] * shape[1], *joined.shape[1:]), -1, np.int64)
-    result[places] = joined
-    return torch.from_numpy(result.reshape(*shape, *joined.shape[1:]))
-
-
-def lengths_of(items: Sequence[Any]) -> np.ndarray:
-    return np.fromiter(map(len, items), np.int64, len(items))
-
-
-def pieces(joined: np.ndarray, lengths: np.ndarray) -> list[np.ndarray]:
-    ends = np.cumsum(lengths).tolist()
-    return [joined[start:end] for start, end in zip([0, *ends], ends, strict=False)]
-
-
 def joined_bags(examples: Sequence[Example]) -> Bags:
     return Bags.join([example.bags for example in examples])
 
@@ -112,5 +89,5 @@ def joined_tokens(examples: Sequence[Example], *, rooted: bool = False) -> Token
 
 def partial_problem(distribution: Structure, examples: Sequence[Example]) -> Problem:
     """For examples whose gold heads or labels may be -1, for unknown."""
-    gold = padded([each.gold for each in examples])
+    gold = pad([each.gold for each in examples])
     return Problem(distribution, gold, is_partial=bool((gold[distribution.mask] < 0).any()))

@@ -7,6 +7,7 @@ A feature is left out if its slot times ``noise[0]`` is below ``noise[1]``.
 import numpy as np
 
 from structnlp.nn.features.tokens import NOWHERE
+from structnlp.nn.hashing import scrambled
 from structnlp.nn.jit import compiled, inlined
 
 
@@ -14,8 +15,7 @@ from structnlp.nn.jit import compiled, inlined
 def mix(keys: np.ndarray, mixed: np.ndarray) -> None:
     for row in range(keys.shape[0]):
         for template in range(keys.shape[1]):
-            key = keys[row, template]
-            mixed[row, template] = ((key ^ (key >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(32)
+            mixed[row, template] = scrambled(keys[row, template]) >> np.uint64(32)
 
 
 @compiled

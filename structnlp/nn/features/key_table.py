@@ -4,6 +4,7 @@
 import numpy as np
 
 from structnlp.chart.backends.lanes import pointer
+from structnlp.nn.hashing import scrambled
 from structnlp.nn.jit import compiled, prefetch_entry
 
 _AHEAD = 24  # keys whose entries are on their way from memory
@@ -36,19 +37,13 @@ def distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @compiled
-def _first_slot(key: np.uint64, shift: np.uint64) -> np.uint64:
-    # Keys are linear in small numbers, and would fall into long runs without a further mix.
-    return ((key ^ (key >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)) >> shift
-
-
-@compiled
 def _probe(entries: np.ndarray, shift: np.uint64, keys: np.ndarray, size: int, adds: bool) -> tuple[np.ndarray, int]:
     numbers, last = np.empty(len(keys), np.int32), np.uint64(len(entries) - 1)
     memory = pointer(entries.ctypes.data, np.uint64)
     for place in range(len(keys)):
-        prefetch_entry(memory, 2 * np.int64(_first_slot(keys[min(place + _AHEAD, len(keys) - 1)], shift)))
+        prefetch_entry(memory, 2 * np.int64(scrambled(keys[min(place + _AHEAD, len(keys) - 1)]) >> shift))
         key = keys[place]
-        slot = _first_slot(key, shift)
+        slot = scrambled(key) >> shift
         while entries[slot, 0] != key and entries[slot, 1]:
             slot = (slot + np.uint64(1)) & last
         if adds and not entries[slot, 1]:

@@ -14,6 +14,7 @@ import numpy as np
 from structnlp.nn.features.spellings import spelling
 from structnlp.nn.features.templates import MAX_OFFSET
 from structnlp.nn.lexicon import Lexicon
+from structnlp.nn.padding import runs
 
 # The first values of every vocabulary. No reader gives a word that starts with a space.
 RESERVED = (" <unknown>", " <none>", " <root>")
@@ -53,12 +54,6 @@ class Tokens(NamedTuple):
     def rows(self) -> np.ndarray:
         """The row of each word."""
         return runs(self.firsts, self.lengths)
-
-
-def runs(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """``range(start, start + length)`` for each pair, joined."""
-    ends = np.cumsum(lengths)
-    return np.arange(lengths.sum()) + np.repeat(starts - ends + lengths, lengths)
 
 
 class _Spelt:

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from structnlp.nn.hashing import MULTIPLIER
+
 Columns = Mapping[str, np.ndarray]  # some events, as a whole number for each of their fields
 Entries = tuple[np.ndarray, np.ndarray]  # sorted keys, and their values
 
 _FLOOR = 1e-3  # the smoothing of the poorest context, towards the uniform distribution
-MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class BackOff:

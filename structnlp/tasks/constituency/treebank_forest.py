@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from structnlp.nn.padding import lengths_of
 from structnlp.structures.latent_forest import Forest, LatentRules
 from structnlp.tasks.constituency.grammar_parser import Derivation
 from structnlp.tasks.constituency.substates import KEEP, SWAP, Counts
-from structnlp.tasks.linear import lengths_of
 
 _SWAP_WEIGHT = 2.0**-40  # too light to change any other marginal
 

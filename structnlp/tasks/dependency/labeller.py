@@ -16,8 +16,9 @@ from structnlp.nn.features.keys import KeyMaker, Places
 from structnlp.nn.features.label_weights import Bags
 from structnlp.nn.features.templates import Kind, Template
 from structnlp.nn.features.tokens import NOWHERE, Attributes, Tokens
+from structnlp.nn.padding import lengths_of, pad, pieces, word_places
 from structnlp.structures.chain import LinearChain
-from structnlp.tasks.linear import Example, joined_bags, lengths_of, padded, partial_problem, pieces, word_places
+from structnlp.tasks.linear import Example, joined_bags, partial_problem
 from structnlp.tasks.model import Trainable
 
 RELATIONS = Kind(("head", "dependent", "grandparent", "first_child", "last_child"), ("direction", "distance"))
@@ -58,7 +59,7 @@ class Labeller(Trainable):
         return length
 
     def pose(self, examples: Sequence[Example]) -> Problem:
-        heads = padded([each.values for each in examples])
+        heads = pad([each.values for each in examples])
         return partial_problem(self._chain(joined_bags(examples), lengths_of(examples), heads), examples)
 
     def label(self, tokens: Tokens, heads: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from structnlp.nn.features import hashed
 from structnlp.nn.features.hashed import MEASURES, HashedFeatures, table_size_for
 from structnlp.nn.features.templates import attributes, expand, parse
 from structnlp.nn.features.tokens import Attributes, Tokens
+from structnlp.nn.padding import pad, pieces
 from structnlp.structures.dependency import DependencyTree
 from structnlp.structures.pruned import PrunedDependencyTree
 from structnlp.tasks.dependency import parts
@@ -26,9 +27,7 @@ from structnlp.tasks.linear import (
     LinearModel,
     Weight,
     joined_tokens,
-    padded,
     partial_problem,
-    pieces,
     strongest,
     strongest_pairs,
 )
@@ -138,19 +137,19 @@ class LinearParser(Parser, LinearModel):
         for indices in BatchPlan(list(map(len, examples)), self.cost, self.batch_words).in_order():
             batch = [examples[index] for index in indices]
             found = self.pruner.candidates(
-                joined_tokens(batch, rooted=True), padded([each.gold for each in batch])
+                joined_tokens(batch, rooted=True), pad([each.gold for each in batch])
             ).numpy()
             for example, own in zip(batch, found.astype(np.int16), strict=True):
                 example.candidates = own[: len(example)]
         return examples
 
     def pose(self, examples: Sequence[Example]) -> Problem:
-        candidates = padded([each.candidates for each in examples]) if self.pruner else None
+        candidates = pad([each.candidates for each in examples]) if self.pruner else None
         return partial_problem(self._trees(joined_tokens(examples, rooted=True), candidates), examples)
 
     def finish(self, examples: Sequence[Example]) -> None:
         some = examples[:: len(examples) // _SENTENCES_NAMED + 1]
-        tokens, heads = joined_tokens(some, rooted=True), padded([each.gold for each in some])
+        tokens, heads = joined_tokens(some, rooted=True), pad([each.gold for each in some])
         for name, features in self.parts.items():
             features.name_strongest(tokens, parts.tree_parts(tokens, heads, _PARTS[name][1]))
 

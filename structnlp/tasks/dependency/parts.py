@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from structnlp.nn.features.tokens import NOWHERE, Tokens, runs
+from structnlp.nn.features.tokens import NOWHERE, Tokens
 from structnlp.nn.jit import compiled
+from structnlp.nn.padding import runs
 
 ARCS, SIBLINGS, GRANDPARENTS = range(3)
 

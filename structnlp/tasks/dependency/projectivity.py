@@ -27,10 +27,10 @@ def made_projective(sentences: Sequence[Sentence], single_root: bool) -> list[Se
 
     A whole tree gets other heads at those words. In a partial one they become unknown.
     """
-    changed, cpu = list(sentences), torch.device("cpu")
+    changed = list(sentences)
     for batch in BatchPlan(list(map(len, sentences)), lambda length: length**2, _BATCH_ARCS).in_order():
         trees = [sentences[index].heads or [] for index in batch]
-        nearest = projectivize(pad(trees, UNKNOWN_HEAD, cpu), torch.tensor(list(map(len, trees))), single_root)
+        nearest = projectivize(pad(trees, UNKNOWN_HEAD), torch.tensor(list(map(len, trees))), single_root)
         for index, gold, padded in zip(batch, trees, nearest.tolist(), strict=True):
             heads = padded[: len(gold)]
             if UNKNOWN_HEAD in gold:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from structnlp.learners.expectation import look_up
 from structnlp.learners.multinomials import indicator_features
-from structnlp.nn.padding import length_mask
+from structnlp.nn.padding import in_rows
 from structnlp.structures.semi_markov import SemiMarkov
 from structnlp.tasks.induction.pieces import ABSENT, PieceIndex, spelled
 
@@ -58,14 +58,9 @@ class Lexicon:
             stands_alone = sizes == 1
         unknown = np.where(stands_alone, _UNKNOWN_CHARACTER * sizes, np.float32(-np.inf))
         offsets = np.where(pieces == ABSENT, unknown, 0) - sizes**self._length_power
-        lengths = torch.tensor([sum(map(len, row)) for row in rows])
-        mask = length_mask(lengths, int(lengths.max()))
-
-        def padded(values: np.ndarray) -> Tensor:
-            flat = torch.from_numpy(values)
-            return flat.new_zeros(*mask.shape, width).index_put_((mask,), flat)
-
-        return Lattice(padded(pieces.clip(min=0)), padded(pieces != ABSENT), padded(offsets), lengths)
+        lengths = np.array([sum(map(len, row)) for row in rows])
+        padded = (in_rows(each, lengths, 0) for each in (pieces.clip(min=0), pieces != ABSENT, offsets))
+        return Lattice(*map(torch.from_numpy, (*padded, lengths)))
 
 
 def piece_features(pieces: Sequence[str]) -> sparse.csr_array:

@@ -11,18 +11,10 @@ from structnlp.data import Sentence, Vocabulary
 from structnlp.learners.protocol import Problem
 from structnlp.nn import CRF
 from structnlp.nn.features.label_weights import Bags
+from structnlp.nn.padding import lengths_of, pad, pieces
 from structnlp.structures.chain import LinearChain
 from structnlp.structures.structure import Structure
-from structnlp.tasks.linear import (
-    Example,
-    LinearModel,
-    Weight,
-    joined_bags,
-    lengths_of,
-    padded,
-    pieces,
-    strongest_pairs,
-)
+from structnlp.tasks.linear import Example, LinearModel, Weight, joined_bags, strongest_pairs
 from structnlp.tasks.tagging import codec
 from structnlp.tasks.tagging.tagger import Tagger
 from structnlp.tasks.tagging.word_features import FunctionFeatures, WordFeatures
@@ -51,7 +43,7 @@ class FeatureChain(Tagger, LinearModel):
 
     def pose(self, examples: Sequence[Example]) -> Problem:
         chain = self._chain(joined_bags(examples), lengths_of(examples))
-        return Problem(chain, padded([example.gold for example in examples]))
+        return Problem(chain, pad([example.gold for example in examples]))
 
     def distribution(self, sentences: Sequence[Sentence]) -> Structure:
         return self._chain(self.features.bags(sentences), lengths_of([each.words for each in sentences]))

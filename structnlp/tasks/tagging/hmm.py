@@ -13,10 +13,9 @@ from torch import Tensor, nn
 from structnlp.data import Sentence, Vocabulary
 from structnlp.errors import InputError
 from structnlp.learners.expectation import look_up
-from structnlp.nn.padding import length_mask
+from structnlp.nn.padding import length_mask, lengths_of, pieces
 from structnlp.schemes import OUTSIDE, allows_transition
 from structnlp.structures.trigram_chain import TrigramChain
-from structnlp.tasks.linear import lengths_of, pieces
 from structnlp.tasks.model import Survey
 from structnlp.tasks.tagging import codec
 from structnlp.tasks.tagging.candidate_tags import CandidateTags, form_names

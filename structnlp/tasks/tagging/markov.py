@@ -5,7 +5,6 @@ With these logarithms as a chain's scores, log Z is log P(x), and its gradient i
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from structnlp.data import Sentence
 from structnlp.learners.expectation import look_up
 from structnlp.learners.multinomials import Multinomials
 from structnlp.learners.tabular import Tabular
-from structnlp.nn.padding import length_mask
+from structnlp.nn.padding import lengths_of, pad
 from structnlp.structures.chain import LinearChain
 
 
@@ -35,11 +34,7 @@ class Padded(NamedTuple):
 
     @classmethod
     def of(cls, rows: Sequence[Sequence[int]]) -> "Padded":
-        lengths = torch.tensor(list(map(len, rows)), dtype=torch.int64)
-        mask = length_mask(lengths, max(map(len, rows), default=0))
-        words = torch.zeros(mask.shape, dtype=torch.int64)
-        words[mask] = torch.from_numpy(np.fromiter(chain.from_iterable(rows), np.int64))
-        return cls(words, lengths)
+        return cls(pad(rows, 0), torch.from_numpy(lengths_of(rows)))
 
 
 class MarkovTables(Tabular):
@@ -66,11 +61,10 @@ class MarkovTables(Tabular):
         following = np.roll(all_states, -1)
         firsts = following[ends - 1]
         following[ends - 1] = edge
+        moves = _pair_counts(all_states, following, (edge, edge + 1))
         counts = {
             "start": np.bincount(firsts, minlength=edge),
-            "transitions": _pair_counts(all_states, following, (edge, edge + 1))[
-                :, : self.tables["transitions"].shape[1]
-            ],
+            "transitions": moves[:, : self.tables["transitions"].shape[1]],
             "emissions": _pair_counts(all_words, all_states, self.tables["emissions"].shape),
         }
         return {name: torch.tensor(values, dtype=torch.float32) for name, values in counts.items()}

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn import functional
 
 from structnlp.data import Sentence, Vocabulary
 from structnlp.learners.protocol import Problem
@@ -19,20 +19,12 @@ from structnlp.nn.features.indexed import IndexedFeatures
 from structnlp.nn.features.keys import KeyMaker, Places
 from structnlp.nn.features.label_weights import Bags
 from structnlp.nn.features.templates import Kind, attributes, parse
-from structnlp.nn.features.tokens import Attributes, Tokens, runs
+from structnlp.nn.features.tokens import Attributes, Tokens
+from structnlp.nn.padding import pad, pieces, runs, word_places
 from structnlp.schemes import OUTSIDE, Span, spans_from_tags, split_tag, tags_from_spans
 from structnlp.structures.semi_markov import SemiMarkov
 from structnlp.structures.structure import Structure
-from structnlp.tasks.linear import (
-    Example,
-    Weight,
-    joined_bags,
-    joined_tokens,
-    padded,
-    pieces,
-    strongest,
-    word_places,
-)
+from structnlp.tasks.linear import Example, Weight, joined_bags, joined_tokens, strongest
 from structnlp.tasks.model import Survey
 from structnlp.tasks.tagging.codec import LEARNT_SCHEME
 from structnlp.tasks.tagging.linear import LinearTagger
@@ -100,7 +92,7 @@ class SegmentTagger(LinearTagger):
 
     def pose(self, examples: Sequence[Example]) -> Problem:
         tokens = joined_tokens(examples)
-        return Problem(self._segmentations(joined_bags(examples), tokens), padded([each.gold for each in examples]))
+        return Problem(self._segmentations(joined_bags(examples), tokens), pad([each.gold for each in examples]))
 
     def distribution(self, sentences: Sequence[Sentence]) -> SemiMarkov:
         sentences = self.columns.filled(sentences)
@@ -136,17 +128,16 @@ class SegmentTagger(LinearTagger):
         widest = min(self.max_width, emissions.shape[1])
         by_prefix = emissions[..., 1:].unflatten(-1, (-1, 4)).unbind(-1)
         inside, end = (
-            pad(by_prefix[prefix], (0, 0, 0, widest - 1)).unfold(1, widest, 1).transpose(2, 3)[:, :, 1:]
+            functional.pad(by_prefix[prefix], (0, 0, 0, widest - 1)).unfold(1, widest, 1).transpose(2, 3)[:, :, 1:]
             for prefix in (_INSIDE, _END)
         )
-        longer = by_prefix[_BEGIN][:, :, None] + pad(inside.cumsum(2), (0, 0, 1, 0))[:, :, :-1] + end
+        longer = by_prefix[_BEGIN][:, :, None] + functional.pad(inside.cumsum(2), (0, 0, 1, 0))[:, :, :-1] + end
         spans = torch.cat([by_prefix[_SINGLE][:, :, None], longer], dim=2)
-        outside = pad(emissions[:, :, None, :1], (0, 0, 0, widest - 1), value=-torch.inf)
+        outside = functional.pad(emissions[:, :, None, :1], (0, 0, 0, widest - 1), value=-torch.inf)
 
         places, shape = word_places(lengths)
-        choices = np.minimum(
-            np.repeat(tokens.firsts + lengths, lengths) - tokens.rows, widest
-        )  # of width, at each word
+        room = np.repeat(tokens.firsts + lengths, lengths) - tokens.rows
+        choices = np.minimum(room, widest)  # of width, at each word
         firsts, more = np.repeat(tokens.rows, choices), runs(np.zeros_like(choices), choices)
         own_bags = self.segments.bags(tokens, Places.of([firsts, firsts + more], [more + 1]))
         own = self.segments.weights(own_bags, runs(places * widest, choices), (*shape, widest))

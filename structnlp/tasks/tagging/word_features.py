@@ -13,7 +13,8 @@ from structnlp.nn.features.keys import KeyMaker, Places
 from structnlp.nn.features.label_weights import Bags
 from structnlp.nn.features.templates import Atom, Kind, attributes, parse
 from structnlp.nn.features.tokens import Attributes, Tokens
-from structnlp.tasks.linear import UNKNOWN, word_places
+from structnlp.nn.padding import word_places
+from structnlp.tasks.linear import UNKNOWN
 
 WORDS = Kind()
 FUNCTION_FEATURES = "features"  # the name of their vocabulary

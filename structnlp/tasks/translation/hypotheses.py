@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from structnlp.nn.hashing import MULTIPLIER
 from structnlp.nn.jit import compiled
 from structnlp.tasks.translation.heap import HEAP, pop, push
 from structnlp.tasks.translation.language_models import NGRAM_FEATURES
@@ -66,10 +67,10 @@ def add_goal(lattice: Lattice) -> None:
 @compiled
 def recombined(signatures: np.ndarray, table: np.ndarray, first: int, new: int) -> int:
     """The node from ``first`` on that has the signature written at ``new``; that itself if there is none."""
-    digest = 0
+    digest = np.uint64(0)
     for column in range(STATES + MODELS):
-        digest = (digest + signatures[new, column]) * 0x2545F4914F6CDD1D
-    slot = digest >> 32 & len(table) - 1
+        digest = (digest + np.uint64(signatures[new, column])) * MULTIPLIER
+    slot = int(np.int64(digest >> np.uint64(32))) & len(table) - 1
     while table[slot] >= first:
         differences = 0
         for column in range(STATES + MODELS):

@@ -6,6 +6,7 @@ from the goal by A*, whose heuristic is exact: a partial path ranks by what it h
 
 import numpy as np
 
+from structnlp.nn.hashing import mixed
 from structnlp.nn.jit import compiled
 from structnlp.tasks.translation.heap import HEAP, pop, push
 from structnlp.tasks.translation.ragged import Ragged
@@ -108,7 +109,5 @@ def _best_paths(
         step, digest = arcs[suffixes[suffix]["arc"]], suffixes[suffixes[suffix]["rest"]]["words"]
         if step["option"] != NONE:
             for place in range(word_starts[step["option"] + 1] - 1, word_starts[step["option"]] - 1, -1):
-                digest = (digest ^ digest >> np.uint64(29) ^ np.uint64(words[place] + 1)) * np.uint64(
-                    0x9E3779B97F4A7C15
-                )
+                digest = mixed(digest, words[place])
         node, suffixes[suffix]["words"] = step["previous"], digest

@@ -11,7 +11,6 @@ from numba.extending import register_jitable
 
 from structnlp.nn.jit import compiled
 from structnlp.tasks.translation.extraction import DISCONTINUOUS, MONOTONE, ORIENTATIONS, SWAP
-from structnlp.tasks.translation.ngrams import END, advance
 from structnlp.tasks.translation.options import COPY, NGRAM_WEIGHTS, SHARED_FEATURES, Options, ngram_scores
 from structnlp.tasks.translation.phrase_table import PhraseTable
 from structnlp.tasks.translation.ragged import Ragged
@@ -88,18 +87,6 @@ def cover(gap: int, window: int, start: int, end: int) -> tuple[int, int]:
     while window & 1:
         gap, window = gap + 1, window >> 1
     return gap, window
-
-
-@compiled
-def append(
-    lm: np.ndarray, model: int, state: int, tokens: np.ndarray, first: int, end: int, is_last: bool
-) -> tuple[float, int]:
-    """The log probability of ``tokens[first:end, model]``, with the sentence's end if they are last; and the state."""
-    total = 0.0
-    for place in range(first, end + is_last):
-        log_prob, state = advance(lm, state, np.int64(tokens[place, model] if place < end else END))
-        total += log_prob
-    return total, state
 
 
 def order_features(options: Options, table: PhraseTable, steps: Ragged) -> np.ndarray:

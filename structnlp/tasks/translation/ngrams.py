@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from structnlp.nn.hashing import MULTIPLIER, scrambled
 from structnlp.nn.jit import compiled
 from structnlp.tasks.translation.trie import ROOT_KEY, WORD_BITS, level_starts, parents
 
@@ -60,9 +61,8 @@ def automaton(models: Sequence[Ngrams]) -> np.ndarray:
 @compiled
 def _slot(lm: np.ndarray, key: int) -> int:
     """The one that holds the key, or else the free one where it belongs."""
-    mixed = np.uint64(key) * np.uint64(0x9E3779B97F4A7C15)
-    mixed = (mixed ^ mixed >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
-    slot = int(np.int64((mixed >> np.uint64(32)) * np.uint64(len(lm)) >> np.uint64(32)))
+    digest = scrambled(np.uint64(key) * MULTIPLIER) >> np.uint64(32)
+    slot = int(np.int64(digest * np.uint64(len(lm)) >> np.uint64(32)))
     while lm[slot]["key"] != key and lm[slot]["key"] != _FREE:
         slot = slot + 1 if slot + 1 < len(lm) else 0
     return slot
@@ -81,6 +81,18 @@ def advance(lm: np.ndarray, state: int, token: int) -> tuple[float, int]:
             total, context = total + lm[context]["backoff"], np.int64(lm[context]["shorter"])
         else:
             total, context, wanted = 0.0, np.int64(state), np.int64(UNKNOWN)
+
+
+@compiled
+def append(
+    lm: np.ndarray, model: int, state: int, tokens: np.ndarray, first: int, end: int, is_last: bool
+) -> tuple[float, int]:
+    """The log probability of ``tokens[first:end, model]``, with the sentence's end if they are last; and the state."""
+    total = 0.0
+    for place in range(first, end + is_last):
+        log_prob, state = advance(lm, state, np.int64(tokens[place, model] if place < end else END))
+        total += log_prob
+    return total, state
 
 
 @compiled
@@ -106,9 +118,5 @@ def score_rows(lm: np.ndarray, model: int, tokens: np.ndarray, starts: np.ndarra
     totals = np.empty(len(starts) - 1, np.float64)
     first_state = advance(lm, model, np.int64(START))[1] if whole else model
     for row in range(len(totals)):
-        total, state = 0.0, first_state
-        for place in range(starts[row], starts[row + 1] + whole):
-            log_prob, state = advance(lm, state, np.int64(tokens[place, model] if place < starts[row + 1] else END))
-            total += log_prob
-        totals[row] = total
+        totals[row] = append(lm, model, first_state, tokens, starts[row], starts[row + 1], whole)[0]
     return totals

@@ -9,8 +9,8 @@ from structnlp.tasks.translation.extraction import Bitext
 from structnlp.tasks.translation.language_models import NGRAM_FEATURES, LanguageModels
 from structnlp.tasks.translation.ngrams import score_rows
 from structnlp.tasks.translation.phrase_table import SCORES, PhraseTable
-from structnlp.tasks.translation.ragged import Ragged, offsets, ranges
-from structnlp.tasks.translation.trie import find_spans, level_starts
+from structnlp.tasks.translation.ragged import Ragged, best_of_groups, ranges
+from structnlp.tasks.translation.trie import find_prefixes, level_starts
 
 # The features that all translators have, and their weights before tuning.
 SHARED_WEIGHTS = {
@@ -75,9 +75,7 @@ def match(
     scores = (features * weights[: len(PHRASE_FEATURES)]).sum(axis=1)  # a matrix product would round by batch size
     estimates = scores + (ngram_scores(lm, tokens, whole=False) * weights[NGRAM_WEIGHTS]).sum(axis=1)
 
-    starts, sizes = offsets(sizes)[:-1], sizes.clip(max=most)
-    kept = np.lexsort((-estimates, phrases))[ranges(starts, starts + sizes)]
-    spans, starts = np.zeros((*nodes.shape, 2), np.int64), offsets(sizes)
+    (kept, starts), spans = best_of_groups(phrases, estimates, most), np.zeros((*nodes.shape, 2), np.int64)
     spans.reshape(-1, 2)[cells] = np.stack([starts[numbers], starts[numbers + 1]], axis=1)
     columns = phrases, np.append(entries, np.full(len(copied), COPY)), features, scores, estimates
     rows = pairs.targets.take(kept), tokens.take(kept).items, pairs.links.take(kept)
@@ -99,11 +97,9 @@ def ngram_scores(lm: np.ndarray, tokens: Ragged, whole: bool) -> np.ndarray:
 def _nodes(sources: Ragged, table: PhraseTable) -> np.ndarray:
     """``[N, longest]``: the node of the phrase of l + 1 words at each position, or -1."""
     longest = max(min(len(level_starts(table.keys)) - 2, sources.lengths.max()), 1)
-    ends = np.arange(len(sources.items))[:, None] + np.arange(1, longest + 1)
-    fits = ends <= sources.starts[1:][sources.owners, None]
-    nodes = np.full(ends.shape, -1, table.sources.dtype)  # or every search would convert the table
-    nodes[fits] = find_spans(table.keys, sources.items, np.nonzero(fits)[0], ends[fits])
-    return nodes
+    room = sources.starts[1:][sources.owners] - np.arange(len(sources.items))
+    nodes = find_prefixes(table.keys, sources.items, room, longest)
+    return nodes.astype(table.sources.dtype)  # or every search would convert the table
 
 
 def _features(found: PhraseTable, pairs: Bitext) -> np.ndarray:

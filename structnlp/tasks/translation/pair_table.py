@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from structnlp.nn.features.key_table import KeyTable
+from structnlp.nn.padding import in_rows, lengths_of
 
 NULL, UNKNOWN = 0, 1  # in both vocabularies; NULL also pads
 
@@ -19,9 +20,7 @@ class Block(NamedTuple):
     @classmethod
     def of(cls, pairs: Sequence[np.ndarray]) -> Self:
         """From arrays ``[length of the longer side, 2]``."""
-        lengths = np.fromiter(map(len, pairs), np.int64)
-        padded = np.full((len(pairs), max(lengths.max(), 1), 2), NULL, np.int32)
-        padded[np.arange(padded.shape[1]) < lengths[:, None]] = np.concatenate(pairs)
+        padded = in_rows(np.concatenate(pairs), lengths_of(pairs), NULL, least_width=1)
         return cls(*(side[:, : max(side.any(0).sum(), 1)] for side in padded.transpose(2, 0, 1)))
 
     def generating(self, side: str) -> "Block":

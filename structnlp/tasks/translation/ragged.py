@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from structnlp.nn.padding import runs
+
 
 class Ragged(NamedTuple):
     """Row r is ``items[starts[r] : starts[r + 1]]``."""
@@ -62,5 +64,11 @@ def offsets(lengths: Any) -> np.ndarray:
 
 def ranges(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
     """Every ``range(start, end)``, one after another."""
-    places = offsets(ends - starts)
-    return np.arange(places[-1]) + np.repeat(starts - places[:-1], ends - starts)
+    return runs(starts, ends - starts)
+
+
+def best_of_groups(groups: np.ndarray, values: np.ndarray, most: int) -> Ragged:
+    """For each group, the indices of its ``most`` members with the highest values, the best first."""
+    sizes = np.bincount(groups)
+    starts, sizes = offsets(sizes)[:-1], sizes.clip(max=most)
+    return Ragged(np.lexsort((-values, groups))[runs(starts, sizes)], offsets(sizes))

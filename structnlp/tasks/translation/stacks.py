@@ -30,7 +30,8 @@ from structnlp.tasks.translation.hypotheses import (
     Lattice,
 )
 from structnlp.tasks.translation.lattice import NONE, add_arc
-from structnlp.tasks.translation.moves import Moves, allowed_starts, append, cover, next_run, orientation
+from structnlp.tasks.translation.moves import Moves, allowed_starts, cover, next_run, orientation
+from structnlp.tasks.translation.ngrams import append
 from structnlp.tasks.translation.options import Options, future_costs
 from structnlp.tasks.translation.ragged import Ragged
 

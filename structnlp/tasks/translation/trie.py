@@ -5,6 +5,7 @@ the lower. Nodes are numbered in the order of their keys, so shorter sequences c
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
@@ -55,18 +56,31 @@ def number_rows(rows: Ragged) -> tuple[np.ndarray, np.ndarray]:
     return number_spans(rows.items, rows.starts[:-1], rows.starts[1:])
 
 
-def find_spans(keys: np.ndarray, items: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    """The node of each ``items[start:end]``, or -1 if the trie lacks it."""
-    spans, nodes, depth = np.arange(len(starts)), np.zeros(len(starts), np.int64), 0
-    while len(spans := spans[(nodes[spans] >= 0) & (starts[spans] + depth < ends[spans])]):
-        wanted = nodes[spans] << WORD_BITS | items[starts[spans] + depth].astype(np.uint32)
-        places = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
-        nodes[spans], depth = np.where(keys[places] == wanted, places, -1), depth + 1
+def find_rows(keys: np.ndarray, rows: Ragged) -> np.ndarray:
+    """The node of each row, or -1 if the trie lacks it."""
+    own, nodes, lengths, depth = np.arange(rows.count), np.zeros(rows.count, np.int64), rows.lengths, 0
+    while len(own := own[(nodes[own] >= 0) & (depth < lengths[own])]):
+        nodes[own], depth = _children(keys, nodes[own], rows.items[rows.starts[own] + depth]), depth + 1
     return nodes
 
 
-def find_rows(keys: np.ndarray, rows: Ragged) -> np.ndarray:
-    return find_spans(keys, rows.items, rows.starts[:-1], rows.starts[1:])
+def find_prefixes(keys: np.ndarray, items: np.ndarray, room: np.ndarray, width: int) -> np.ndarray:
+    """``[len(items), width]``: the node of the k + 1 items from each position, or -1. None is longer than its room."""
+    found = np.full((len(items), width), -1)
+    starts, nodes = np.arange(len(items)), np.zeros(len(items), np.int64)
+    for depth, (first, end) in zip(range(width), pairwise(level_starts(keys)[1:]), strict=False):
+        nodes = _children(keys[first:end], nodes, items[starts + depth])
+        starts, nodes = starts[nodes >= 0], nodes[nodes >= 0] + first
+        found[starts, depth] = nodes
+        goes_on = room[starts] > depth + 1
+        starts, nodes = starts[goes_on], nodes[goes_on]
+    return found
+
+
+def _children(keys: np.ndarray, nodes: np.ndarray, words: np.ndarray) -> np.ndarray:
+    wanted = nodes << WORD_BITS | words.astype(np.uint32)
+    places = keys.searchsorted(wanted).clip(max=len(keys) - 1)
+    return np.where(keys[places] == wanted, places, -1)
 
 
 def spell(keys: np.ndarray, nodes: np.ndarray) -> Ragged:

@@ -9,11 +9,11 @@ import torch
 
 from structnlp.data import BatchPlan, Sentence
 from structnlp.nn.features.tokens import RESERVED, Attributes
+from structnlp.nn.padding import pieces
 from structnlp.tasks.constituency.conventions import Conventions, as_typed
 from structnlp.tasks.constituency.spinal.derivation import Derivation, derive
 from structnlp.tasks.constituency.spinal.jackknife import Jackknife
 from structnlp.tasks.constituency.spinal.pruner import Example, Pruner
-from structnlp.tasks.linear import pieces
 from structnlp.tasks.model import Stage
 from structnlp.tasks.tagging.feature_chain import FeatureChain
 

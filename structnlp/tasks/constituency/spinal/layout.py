@@ -8,11 +8,11 @@ from torch import Tensor
 
 from structnlp.nn.features.key_table import distinct
 from structnlp.nn.features.templates import BETWEEN, Kind
-from structnlp.nn.features.tokens import NOWHERE, runs
+from structnlp.nn.features.tokens import NOWHERE
+from structnlp.nn.padding import in_rows, lengths_of, runs
 from structnlp.tasks.constituency.spinal.inventory import KINDS, Inventory
 from structnlp.tasks.constituency.spinal.pruner import SPINE_LABELS, Example, spine_labels, tokens_of
 from structnlp.tasks.dependency.parts import Listed
-from structnlp.tasks.linear import lengths_of
 
 _ENDS, _GEOMETRY = ("head", "dependent"), ("direction", "distance")
 _RELATION = ("relation", "parent", "head_child", "label", "kind", "head_tag", "own_tag")
@@ -88,9 +88,7 @@ class Layout:
 
     def padded(self, values: np.ndarray, fill: int) -> Tensor:
         """``[B, A, ...]``, from a value for each adjunction."""
-        result = np.full((self.shape[0] * self.shape[1], *values.shape[1:]), fill, values.dtype)
-        result[self.places] = values
-        return torch.from_numpy(result.reshape(*self.shape, *values.shape[1:]))
+        return torch.from_numpy(in_rows(values, self.sizes, fill, self.shape[1]))
 
     def by_group(self) -> Listed:
         return Listed(self._groups, self._group_places, (self.shape[0], self._most_groups))

@@ -10,6 +10,7 @@ from structnlp.learners.protocol import Problem
 from structnlp.nn.features.hashed import table_size_for
 from structnlp.nn.features.templates import attributes, expand, parse
 from structnlp.nn.features.tokens import Attributes, attribute_values
+from structnlp.nn.padding import pad, pieces
 from structnlp.tasks.constituency.conventions import Conventions, survey_conventions
 from structnlp.tasks.constituency.loosening import LooseningParser
 from structnlp.tasks.constituency.spinal import layout, pruner
@@ -20,7 +21,7 @@ from structnlp.tasks.constituency.spinal.layout import Layout
 from structnlp.tasks.constituency.spinal.pruner import Example, Pruner
 from structnlp.tasks.constituency.spinal.reading import reader
 from structnlp.tasks.constituency.spinal.scorer import Scorer
-from structnlp.tasks.linear import UNKNOWN, padded, pieces
+from structnlp.tasks.linear import UNKNOWN
 from structnlp.tasks.model import Analysis, Stage, Survey
 from structnlp.tasks.tagging.feature_chain import FeatureChain
 from structnlp.tasks.tagging.word_features import WORDS, TemplateFeatures
@@ -119,7 +120,7 @@ class SpinalParser(LooseningParser):
             is_misplaced = (found[:, HEAD] != gold[:, HEAD]) | (parents != parents[rows][words])
             costs = is_misplaced.astype(np.float32) + (phrases[found[:, SPINE]] != phrases[gold[:, SPINE]])
             trees = trees.with_scores(adjunctions=trees.scores["adjunctions"] + self.margin * laid.padded(costs, 0))
-        return Problem(trees, padded(pieces(laid.places[rows] % laid.shape[1], lengths)))
+        return Problem(trees, pad(pieces(laid.places[rows] % laid.shape[1], lengths)))
 
     def attempts(self, longest: int) -> Iterator[float]:
         return iter(dict.fromkeys(self.alpha * factor for factor in _LOOSENINGS))

@@ -14,12 +14,12 @@ from structnlp.learners.protocol import Problem
 from structnlp.nn.features import hashed
 from structnlp.nn.features.hashed import HashedFeatures
 from structnlp.nn.features.templates import Kind, Template
-from structnlp.nn.features.tokens import NOWHERE, Tokens, runs
+from structnlp.nn.features.tokens import NOWHERE, Tokens
+from structnlp.nn.padding import lengths_of, pad, runs
 from structnlp.structures.dependency import DependencyTree
 from structnlp.tasks.constituency.spinal.candidates import LIKELY, Candidates, Choices, refuse_many, survivors
 from structnlp.tasks.constituency.spinal.inventory import HEAD, KIND, KINDS, MODIFIER, SPINE, UNSEEN, Inventory
 from structnlp.tasks.dependency.parts import all_arcs
-from structnlp.tasks.linear import lengths_of, padded
 from structnlp.tasks.model import Trainable
 
 SPINE_LABELS = ("own_tag", "own_spine", "phrases", "label")
@@ -90,7 +90,7 @@ class Pruner(Trainable):
         scores = self._of_words(tokens, words, tags) + self._by_spine(self.labels, tokens, heads, words, tags)
         slots = (self.inventory.of_tag[tags] == gold[:, SPINE, None]).argmax(1)
         loss = cross_entropy(scores, torch.from_numpy(slots), reduction="sum")
-        return Problem(self._trees(tokens), padded([each.gold[:, HEAD] for each in examples]), loss)
+        return Problem(self._trees(tokens), pad([each.gold[:, HEAD] for each in examples]), loss)
 
     @torch.no_grad()
     def candidates(self, examples: Sequence[Example], alpha: float, with_gold: bool = False) -> list[Candidates]:

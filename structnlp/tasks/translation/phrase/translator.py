@@ -8,10 +8,9 @@ import numpy as np
 from structnlp.data import Vocabulary
 from structnlp.nn.jit import in_pieces
 from structnlp.tasks.translation import stacks
-from structnlp.tasks.translation.derivations import Derivations, words_and_features
+from structnlp.tasks.translation.derivations import Derivations, Found
 from structnlp.tasks.translation.model import Batch, Translator
-from structnlp.tasks.translation.moves import ORDER_WEIGHTS, WIDEST_LIMIT, Moves, order_features
-from structnlp.tasks.translation.ragged import Ragged, offsets
+from structnlp.tasks.translation.moves import ORDER_WEIGHTS, WIDEST_LIMIT, Moves
 from structnlp.tasks.translation.recipe import check_range
 
 
@@ -29,11 +28,8 @@ class PhraseTranslator(Translator):
         found: list[Any] = [None] * len(batch.words)
 
         def work(own: slice) -> None:
-            found[own.start] = stacks.search(options, own.start, moves, lm, self.beam, self.distortion_limit, k)
+            scores, steps = stacks.search(options, own.start, moves, lm, self.beam, self.distortion_limit, k)
+            found[own.start] = Found(scores, steps, np.empty((len(scores), 0)))
 
         in_pieces(work, len(found), 1)
-        scores, paths = zip(*found, strict=True)
-        steps = Ragged.join(paths)
-        words, features = words_and_features(options, lm, steps)
-        features = np.hstack([features, order_features(options, table, steps)])
-        return Derivations(offsets(list(map(len, scores))), np.concatenate(scores), features, words, steps)
+        return Derivations.of(found, options, table, lm)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from structnlp.tasks.translation.derivations import Found
 from structnlp.tasks.translation.hypotheses import RANK, SCORE
 from structnlp.tasks.translation.lattice import best_paths
 from structnlp.tasks.translation.moves import Moves
@@ -26,14 +27,6 @@ class Beams(NamedTuple):
     distortion_limit: int
 
 
-class Found(NamedTuple):
-    """One sentence's derivations."""
-
-    scores: np.ndarray
-    features: np.ndarray  # those named in SYNTAX_WEIGHTS
-    steps: Ragged  # an option, its source start and end, and then the spine, head and move of each of its words
-
-
 class Decoder:
     """The ``options`` and their ``moves`` are scored with the estimates of their ``variants``."""
 
@@ -42,7 +35,10 @@ class Decoder:
         self._longest = int(options.targets.lengths.max())
 
     def search(self, sentence: int, scorer: Scorer, k: int) -> Found:
-        """Up to k derivations with different words, the best first."""
+        """Up to k derivations with different words, the best first, with the features named in SYNTAX_WEIGHTS.
+
+        A step ends in the spine, the head and the move of each of its words.
+        """
         length, (beam, width, margin, limit) = len(scorer.reordering), self.beams
         room = (length + 1) * min(_PARSES_PER_NODE * beam * width, _MOST_FIRST_ROOM)
         for lattice, fill in attempts(self.options, sentence, self.moves, self.lm, beam, limit):
@@ -68,11 +64,9 @@ class Decoder:
         scores, (steps, starts) = best_paths(
             graph.arcs, graph.heads[:count], count - 1, self.options.targets, k, length
         )
-        features, words = (
-            np.zeros((len(scores), len(SYNTAX_WEIGHTS))),
-            np.zeros((len(steps), self._longest, 3), np.int32),
-        )
+        features = np.zeros((len(scores), len(SYNTAX_WEIGHTS)))
+        words = np.zeros((len(steps), self._longest, 3), np.int32)
         scratch = np.empty((4, (length + 2) * self._longest + 2), np.int32)
         tables = memory.parses, memory.spines, self.variants.variants, self.variants.words
         replay(steps[:, -1].copy(), starts, *tables, features, words, scratch)
-        return Found(scores, features, Ragged(np.hstack([steps[:, :-1], words.reshape(len(steps), -1)]), starts))
+        return Found(scores, Ragged(np.hstack([steps[:, :-1], words.reshape(len(steps), -1)]), starts), features)

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from structnlp.nn.hashing import mixed
 from structnlp.tasks.translation.ngrams import UNKNOWN
 from structnlp.tasks.translation.pipeline import Corpus
-from structnlp.tasks.translation.ragged import Ragged, offsets, ranges
+from structnlp.tasks.translation.ragged import Ragged, best_of_groups
 from structnlp.tasks.translation.syntax.adjunctions import MOVE_BITS
 from structnlp.tasks.translation.syntax.grammar import ScoredParses
-from structnlp.tasks.translation.syntax.lookups import mixed
 
 _BORROWED = 1.0  # how many occurrences the analyses of a pair's target phrase, whatever its source, count for
 
@@ -40,14 +40,14 @@ def analyse_entries(text: Corpus, corpus: ScoredParses, most: int) -> Analyses:
     shares = counts / np.bincount(strings)[strings[examples]]  # of each analysis, given its target phrase
     string_of = np.empty(entries[-1] + 1, np.int64)
     string_of[entries] = strings
-    lent = _likeliest(strings[examples], shares, most).take(string_of)
+    lent = best_of_groups(strings[examples], shares, most).take(string_of)
 
     borrowed = lent.owners * len(examples) + lent.items
     pairs, numbers = np.unique(np.append(entries * len(examples) + analyses, borrowed), return_inverse=True)
     owners, analyses = np.divmod(pairs, len(examples))
     weights = np.bincount(numbers[: len(entries)], minlength=len(pairs)) + _BORROWED * shares[analyses]
     probabilities = weights / (np.bincount(entries)[owners] + _BORROWED)
-    kept, starts = _likeliest(owners, probabilities, most)
+    kept, starts = best_of_groups(owners, probabilities, most)
     chosen = places[examples[analyses[kept]]].astype(np.int32)
     return Analyses(Ragged(chosen, starts), np.log(probabilities[kept]).astype(np.float32))
 
@@ -66,10 +66,3 @@ def _hashes(
         strings[own] = mixed(strings[own], words[at])
         syntax[own] = mixed(syntax[own], adjunctions << 32 | corpus.spines[at])
     return strings, syntax
-
-
-def _likeliest(groups: np.ndarray, probabilities: np.ndarray, most: int) -> Ragged:
-    """For each group, the indices of its ``most`` likeliest members."""
-    sizes = np.bincount(groups)
-    starts, sizes = offsets(sizes)[:-1], sizes.clip(max=most)
-    return Ragged(np.lexsort((-probabilities, groups))[ranges(starts, starts + sizes)], offsets(sizes))

@@ -46,9 +46,7 @@ class Grammar(NamedTuple):
     relations: np.ndarray  # [at most RELATIONS - 2, 4]: the side, parent, child and top of the commonest
     # The search's guesses for a word whose head is not yet known, as log probabilities.
     priors: np.ndarray  # of each spine
-    waiting: (
-        np.ndarray
-    )  # [labels, spines]: of a spine with its head to the right, given the top label before its phrase
+    waiting: np.ndarray  # [labels, spines]: of one whose head is to its right, given the top label before its phrase
 
 
 def estimate_grammar(targets: Ragged, parses: Parses, smoothing: float) -> Grammar:

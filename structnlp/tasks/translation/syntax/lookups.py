@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from structnlp.nn.hashing import MULTIPLIER, mixed
 from structnlp.nn.jit import compiled, helper
-from structnlp.tasks.constituency.backoff import MULTIPLIER, BackOff
+from structnlp.tasks.constituency.backoff import BackOff
 from structnlp.tasks.translation.ngrams import UNKNOWN
 from structnlp.tasks.translation.syntax.adjunctions import FACTORS, STOP, Event, Spines, event
 
@@ -55,14 +56,6 @@ def syntactic_model(spines: Spines, factors: Sequence[BackOff], sizes: Sequence[
     keys = np.concatenate([mixed(keys, np.full(len(keys), number)) for number, (keys, _) in enumerate(tables)])
     values = np.concatenate([values for _, values in tables], dtype=np.float32)
     return SyntacticModel(spines, keys.view(np.int64), values, np.append(1 / np.array(sizes), share))
-
-
-@helper
-def mixed(key: Any, number: Any) -> Any:
-    """A hash of both, whose low bits are as good as any."""
-    key = (key ^ key >> np.uint64(29)) * MULTIPLIER + np.uint64(number) + np.uint64(1)
-    key = (key ^ key >> np.uint64(32)) * MULTIPLIER
-    return key ^ key >> np.uint64(32)
 
 
 @helper

@@ -50,7 +50,7 @@ _BATCH_PARTS, _LEARNING_RATE, _L2 = 5_000, 0.15, 1.0
 
 
 class ReorderingWeights(NamedTuple):
-    tags: np.ndarray  # each source word's label; 0 for a word that was linked less than twice
+    tags: np.ndarray  # each source word's label; 0 for a word that was seen only once, or never linked
     descriptions: np.ndarray  # this and the rest are the state of `IndexedFeatures`
     common: np.ndarray
     rare: np.ndarray

@@ -15,15 +15,14 @@ from structnlp.tasks.model import Model
 from structnlp.tasks.self_trained import Workspace
 from structnlp.tasks.stages import Stages
 from structnlp.tasks.stored import Stored
-from structnlp.tasks.translation.derivations import Derivations, words_and_features
+from structnlp.tasks.translation.derivations import Derivations
 from structnlp.tasks.translation.model import Batch, Translator
-from structnlp.tasks.translation.moves import ORDER_WEIGHTS, WIDEST_LIMIT, Moves, order_features
+from structnlp.tasks.translation.moves import ORDER_WEIGHTS, WIDEST_LIMIT, Moves
 from structnlp.tasks.translation.options import Options
 from structnlp.tasks.translation.pipeline import Corpus
-from structnlp.tasks.translation.ragged import Ragged, offsets
 from structnlp.tasks.translation.recipe import check_range
 from structnlp.tasks.translation.syntax.adjunctions import LEFT
-from structnlp.tasks.translation.syntax.decoder import Beams, Decoder, Found
+from structnlp.tasks.translation.syntax.decoder import Beams, Decoder
 from structnlp.tasks.translation.syntax.entries import Analyses, analyse_entries
 from structnlp.tasks.translation.syntax.grammar import RELATIONS, Grammar, estimate_grammar, relation_table
 from structnlp.tasks.translation.syntax.lookups import Lookup
@@ -101,7 +100,7 @@ class SyntaxTranslator(Translator):
         decoder = Decoder(guessed, Moves.of(guessed, table, self.lm, weights), variants, self.lm, beams)
         lookup, relations, reordering, on_the_left = self._scorers
         attributes = reordering.attributes(batch.sources, [word for words in batch.words for word in words])
-        found: list[Found] = [Any] * len(batch.words)  # type: ignore[list-item]
+        found: list[Any] = [None] * len(batch.words)
 
         def work(own: slice) -> None:
             shared = lookup.for_thread(), relations, grammar.waiting
@@ -112,11 +111,7 @@ class SyntaxTranslator(Translator):
                 found[sentence] = decoder.search(sentence, scorer, k)
 
         in_pieces(work, len(found), _SENTENCES_AT_ONCE)
-        scores, own_features, paths = zip(*found, strict=True)
-        steps = Ragged.join(paths)
-        words, features = words_and_features(options, self.lm, steps)
-        features = np.hstack([features, order_features(options, table, steps), np.vstack(own_features)])
-        return Derivations(offsets(list(map(len, scores))), np.concatenate(scores), features, words, steps)
+        return Derivations.of(found, options, table, self.lm)
 
     def annotate(self, sentences: Iterable[Sentence], k: int = 1, confidence: bool = False) -> Iterator[Sentence]:
         for answer in super().annotate(sentences, k, confidence):
