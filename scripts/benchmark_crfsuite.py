@@ -12,18 +12,16 @@ import contextlib
 import gc
 import gzip
 import io
-import resource
 import statistics
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial, reduce
-from multiprocessing import get_context
 from operator import add
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from processes import in_new_process, peak_megabytes
 from structnlp.data import Sentence, locate_corpus, read_sentences, write_sentences
 
 Tokens = list[tuple[str, ...]]
@@ -101,7 +99,7 @@ def run(name: str, train: Path, test: list[Tokens]) -> Result:
         start = time.perf_counter()
         tags = tag(test)
         speed = sum(map(len, test)) / (time.perf_counter() - start)
-    return Result(seconds, speed, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024, tags)
+    return Result(seconds, speed, peak_megabytes(), tags)
 
 
 def f1(gold: list[Sentence], predicted: list[list[str]]) -> float:
@@ -128,8 +126,7 @@ def main() -> None:
         tokens: list[Tokens] = [list(zip(each.words, each.columns["column2"], strict=True)) for each in gold]
         print("| Contender | F1 | Training, s | Tagging, words/s | Peak memory, MB |\n| --- | --- | --- | --- | --- |")
         for name in options.names or CONTENDERS:
-            with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-                results = [pool.submit(run, name, train, tokens).result() for _ in range(options.repeats)]
+            results = [in_new_process(run, name, train, tokens) for _ in range(options.repeats)]
             seconds, speed, memory = map(statistics.median, zip(*(result[:3] for result in results), strict=True))
             print(
                 f"| {name} | {f1(gold, results[0].tags):.2f} | {seconds:.2f} | {speed:,.0f} | {memory:,.0f} |",

@@ -7,14 +7,12 @@ two fits, one of them of a single iteration, so it has the E-step and the M-step
 """
 
 import argparse
-import resource
 import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from typing import NamedTuple
 
 import numpy as np
 
+from processes import in_new_process, peak_megabytes
 from structnlp.data import Vocabulary, locate_corpus, read_sentences
 
 
@@ -58,7 +56,7 @@ def measure(name: str, states: int, iterations: int) -> Result:
         log_likelihoods = fit(column, lengths, start, count)
         clocks.append([time.perf_counter(), time.process_time()] - before)
     seconds, cpu_seconds = (clocks[1] - clocks[0]) / (iterations - 1)
-    return Result(seconds, cpu_seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6, log_likelihoods)
+    return Result(seconds, cpu_seconds, peak_megabytes() / 1000, log_likelihoods)
 
 
 def main() -> None:
@@ -69,8 +67,7 @@ def main() -> None:
     )
     arguments, results = parser.parse_args(), {}
     for name, iterations in (("structnlp", 5 * arguments.iterations), ("hmmlearn", arguments.iterations)):
-        with ProcessPoolExecutor(1, get_context("spawn")) as process:
-            results[name] = result = process.submit(measure, name, arguments.states, iterations).result()
+        results[name] = result = in_new_process(measure, name, arguments.states, iterations)
         print(f"{name}: {result.seconds:.3f} s, {result.cpu_seconds:.3f} CPU s, peak {result.peak_gigabytes:.2f} GB")
         print("  log-likelihoods:", *(f"{each:,.2f}" for each in result.log_likelihoods[: arguments.iterations]))
     own, other = results.values()

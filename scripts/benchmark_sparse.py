@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import resource
 import sys
 import time
 from collections.abc import Callable
@@ -14,6 +13,7 @@ import torch
 from torch import Tensor
 
 import structnlp as sn
+from processes import peak_megabytes
 
 Build = Callable[[], sn.Structure]
 
@@ -96,7 +96,7 @@ def main(names: list[str]) -> None:
         torch.manual_seed(0)
         build = CASES[name]()
         decoding, training = fastest(partial(lambda build: build().argmax, build)), fastest(partial(train, build))
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+        peak = peak_megabytes() / 1000
         print(f"| {name} | {decoding:.1f} | {training:.1f} | {peak:.1f} |", flush=True)
 
 

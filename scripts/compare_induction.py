@@ -11,6 +11,7 @@ import statistics
 from pathlib import Path
 
 from runs import train
+from seeds import spread
 from structnlp.data import write_sentences
 from tagged_corpora import conll2000, wall_street_journal
 
@@ -41,7 +42,7 @@ def main() -> None:
             for seed in range(10, 10 + arguments.seeds)  # not those that the settings were chosen with
         ]
         columns = [[run.scores[split][score] for run in runs] for split, score in COLUMNS]
-        cells = [f"{statistics.fmean(own):.1f} ± {statistics.stdev(own) if own[1:] else 0:.1f}" for own in columns]
+        cells = list(map(spread, columns))
         lines.append(f"| {name} | {' | '.join(cells)} | {statistics.fmean(run.cpu_seconds for run in runs):.0f} |")
     print(*lines, sep="\n")
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from udtools import udeval
 
-from structnlp import cli
+from runs import command
 from structnlp.data import locate_corpus, read_sentences, write_sentences
 from structnlp.data.formats.common import MISSING
 
@@ -22,10 +22,8 @@ _HIDDEN_COLUMNS = range(2, 9)  # all but the number, the word and MISC
 def run_structnlp(train: Path, words: Path, answers: Path, overrides: list[str]) -> None:
     model = answers.with_suffix("")
     settings = [f"data.train={train}", f"output={model}", "overwrite=true", "trainer.enable_progress_bar=false"]
-    if cli.main(["train", "dependency/neural", *settings, *overrides]):
-        raise SystemExit(1)
-    if cli.main(["predict", str(model), str(words), "-o", str(answers)]):
-        raise SystemExit(1)
+    command("train", "dependency/neural", *settings, *overrides)
+    command("predict", model, words, "-o", answers)
 
 
 def run_udpipe(train: Path, words: Path, answers: Path, overrides: list[str]) -> None:

@@ -12,6 +12,7 @@ import torch
 from matplotlib import pyplot
 
 import structnlp as sn
+from plots import save
 
 CORPUS = [["the", "dog"], ["the", "marsupial"]]
 WORDS = ["the", "dog", "marsupial"]
@@ -55,8 +56,7 @@ def main() -> None:
     axes.set(xticks=range(STEPS + 1), ylim=(-6, -1), ylabel="nats")
     axes.set_xlabel("M-steps taken; between them, the probabilities move in a straight line")
     axes.legend(frameon=False, loc="upper left")
-    pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "em"})
-    figure.savefig(parser.parse_args().pictures / "em.svg", metadata={"Date": None, "Creator": None})
+    save(figure, parser.parse_args().pictures / "em.svg")
 
 
 if __name__ == "__main__":

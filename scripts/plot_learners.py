@@ -12,6 +12,7 @@ from pathlib import Path
 from matplotlib import pyplot, ticker
 
 import structnlp as sn
+from plots import save
 from runs import train
 from structnlp.data import locate_corpus, read_sentences, write_sentences
 
@@ -73,11 +74,6 @@ def plot_beams(output: Path, pictures: Path) -> None:
     axes[1].yaxis.set_major_formatter(ticker.EngFormatter())
     axes[0].legend()
     save(figure, pictures / "beams.svg")
-
-
-def save(figure: pyplot.Figure, path: Path) -> None:
-    with pyplot.rc_context({"svg.fonttype": "none", "svg.hashsalt": "structnlp"}):
-        figure.savefig(path, metadata={"Date": None, "Creator": None})
 
 
 def main() -> None:

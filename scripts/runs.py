@@ -15,13 +15,18 @@ class Finished(NamedTuple):
     cpu_seconds: float
 
 
+def command(*arguments: str | Path) -> None:
+    """A failure, which the command has already explained, ends the script."""
+    if status := cli.main(list(map(str, arguments))):
+        raise SystemExit(status)
+
+
 def train(folder: Path, experiment: str, *overrides: str) -> Finished:
     """A run that ``folder`` already holds is not repeated."""
     timing = folder / "cpu-seconds.json"
     if not timing.exists():
         start, quiet = time.process_time(), ["trainer.enable_progress_bar=false", "overwrite=true"]
-        if cli.main(["train", experiment, *overrides, *quiet, f"output={folder}"]):
-            raise SystemExit(1)
+        command("train", experiment, *overrides, *quiet, f"output={folder}")
         timing.write_text(json.dumps(time.process_time() - start))
     with open(folder / "metrics.csv", newline="") as stream:
         rows: list[dict[str, Any]] = list(csv.DictReader(stream))

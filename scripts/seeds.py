@@ -29,10 +29,10 @@ def print_table(rows: Mapping[str, Sequence[Scores]], columns: Sequence[tuple[st
     _print_row(["", *map(" ".join, columns)])
     _print_row(["---", *["---:"] * len(columns)])
     for title, runs in rows.items():
-        _print_row([title, *(_spread([scores[split][name] for scores in runs]) for split, name in columns)])
+        _print_row([title, *(spread([scores[split][name] for scores in runs]) for split, name in columns)])
 
 
-def _spread(values: Sequence[float]) -> str:
+def spread(values: Sequence[float]) -> str:
     return f"{statistics.fmean(values):.1f}" + (f" ± {statistics.stdev(values):.1f}" if len(values) > 1 else "")
 
 

@@ -4,17 +4,14 @@ Each variant is tuned on the dev set. With --test, the test set is translated to
 its paired bootstrap test against the first variant.
 """
 
-import argparse
-import time
 from pathlib import Path
 from typing import cast
 
-from sacrebleu import BLEU
 from sacrebleu.significance import PairedTest, Result
 
 import runs
-import structnlp as sn
-from structnlp.data import Sentence, locate_corpus, locate_parallel, read_pairs
+from multi30k import METRIC, pairs_of, parse_options, train, translated
+from structnlp.data import locate_corpus
 from structnlp.tasks.translation.syntax.parsers import SETTINGS
 
 # The treebank, and other settings.
@@ -28,16 +25,11 @@ VARIANTS = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("output", type=Path, help="a folder for the models; those that it holds are not trained again")
-    parser.add_argument("variants", nargs="*", default=list(VARIANTS), help=f"of {', '.join(VARIANTS)}")
-    parser.add_argument("--test", action="store_true")
-    options = parser.parse_args()
+    options = parse_options(__doc__, VARIANTS)
     folders = {name: trained(options.output, name) for name in options.variants}
-    pairs = list(read_pairs(getattr(locate_parallel("multi30k"), "test" if options.test else "dev")))
+    pairs, references = pairs_of("test" if options.test else "dev")
     outputs, seconds = zip(*(translated(folder, pairs) for folder, _ in folders.values()), strict=True)
-    references, metrics = [" ".join(pair.target or ()) for pair in pairs], {"BLEU": BLEU(tokenize="none", force=True)}
-    test = PairedTest(list(zip(folders, outputs, strict=True)), metrics, [references], test_type="bs")
+    test = PairedTest(list(zip(folders, outputs, strict=True)), {"BLEU": METRIC}, [references], test_type="bs")
     results = cast(list[Result], test()[1]["BLEU"])
     print(f"| Variant | Dev, in tuning | {'Test' if options.test else 'Dev'} | p | CPU ms a sentence |")
     for (name, (_, tuned)), result, own in zip(folders.items(), results, seconds, strict=True):
@@ -47,7 +39,7 @@ def main() -> None:
 
 def trained(output: Path, name: str) -> tuple[Path, float]:
     """A variant's folder, and its BLEU on the dev set."""
-    ((train,), (dev,), _), (treebank, settings) = locate_parallel("multi30k"), VARIANTS[name]
+    treebank, settings = VARIANTS[name]
     if treebank:
         trees, parser = locate_corpus(treebank), output / f"parser-{treebank}"
         runs.train(
@@ -59,19 +51,9 @@ def trained(output: Path, name: str) -> tuple[Path, float]:
             *SETTINGS,
         )
         settings = [*settings, f"model.parser={parser}"]
-    folder = output / str(list(VARIANTS).index(name))  # numbered as in a sweep, so that they share stages
-    data = [f"data.{split}=[{files[0]},{files[1]}]" for split, files in (("train", train), ("dev", dev))]
-    run = runs.train(folder, "translation/syntax" if treebank else "translation/phrase", *data, *settings)
+    experiment = "translation/syntax" if treebank else "translation/phrase"
+    folder, run = train(output, list(VARIANTS).index(name), experiment, *settings)
     return folder, run.scores["dev"]["bleu"]
-
-
-def translated(folder: Path, pairs: list[Sentence]) -> tuple[list[str], float]:
-    """The translations, and the CPU seconds that they took once the model was loaded."""
-    model = sn.load(folder)
-    model.predict([pairs[0].words])
-    start = time.process_time()
-    answers = model.predict([pair.words for pair in pairs])
-    return [" ".join(answer["target"]) for answer in answers], time.process_time() - start
 
 
 if __name__ == "__main__":
