@@ -89,16 +89,12 @@ def _descend(
         row, owed = np.uint64(rows[place]), shrinkage
         if len(shrunk_at):
             owed, shrunk_at[row] = shrinkage * (step - shrunk_at[row]), step
-        if len(squares):
-            for column in range(weights.shape[1]):
-                slope = gradient[place, column]
+        for column in range(weights.shape[1]):
+            slope, scale = gradient[place, column], np.float32(1)
+            if len(squares):
                 squares[row, column] += slope * slope
-                # An implicit step for the penalty, which cannot overshoot 0 however much is owed.
-                change = -lr * (slope + owed * weights[row, column]) / (np.sqrt(squares[row, column]) + lr * owed)
-                weights[row, column] += change
-                timed_changes[row, column] += earlier_steps * change
-        else:
-            for column in range(weights.shape[1]):
-                change = -lr * gradient[place, column]
-                weights[row, column] += change
-                timed_changes[row, column] += earlier_steps * change
+                scale = np.sqrt(squares[row, column])
+            # An implicit step for the penalty, which cannot overshoot 0 however much is owed.
+            change = -lr * (slope + owed * weights[row, column]) / (scale + lr * owed)
+            weights[row, column] += change
+            timed_changes[row, column] += earlier_steps * change

@@ -82,6 +82,15 @@ def test_adagrad_equals_torchs_and_late_shrinkage_makes_up_for_every_step():
     assert idle.item() == pytest.approx((1 - 0.1 / 0.1**0.5 * 1e-3) ** 10, abs=1e-5)
 
 
+def test_plain_steps_reach_the_minimum_of_the_penalised_loss():
+    weight = torch.nn.Parameter(torch.zeros(1, dtype=torch.float64))
+    descent = SparseDescent([weight], 0.5, adaptive=False, shrinkage=0.5)
+    for _ in range(50):
+        weight.grad = weight.detach() - 3  # of (w - 3)² / 2, to which the penalty adds w² / 4
+        descent.step()
+    assert weight.item() == pytest.approx(2)
+
+
 @pytest.mark.parametrize("experiment", FEW)
 @pytest.mark.parametrize("learner", [PerceptronLearner, SVMLearner, CRFLearner])
 def test_separable_data_are_separated(experiment, learner):
