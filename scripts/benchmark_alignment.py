@@ -25,7 +25,7 @@ from structnlp.data import Sentence, locate_parallel
 from structnlp.learners.ascent import fit
 from structnlp.tasks.model import Reading
 from structnlp.tasks.translation.aligner import Aligner
-from structnlp.tasks.translation.aligning import collated_batches, untrained_aligner
+from structnlp.tasks.translation.aligning import untrained_aligner
 from structnlp.tasks.translation.pair_table import NULL, UNKNOWN
 
 Clock = Callable[[], float]
@@ -83,7 +83,7 @@ def largest_difference(pairs: list[Sentence], theirs: IBMModel1, iterations: int
     """NLTK counts a word once in a sentence, however often it occurs there, so ours is given it once."""
     once_each = [replace(pair, words=list(dict.fromkeys(pair.words))) for pair in pairs]
     model = untrained_aligner(once_each, model1_iterations=iterations, **PLAIN_MODEL_1)
-    fit(model, collated_batches(model, model.prepare(once_each)))
+    fit(model, list(model.collated(model.prepare(once_each))))
     table = model.directions["source"].table
     met = table.words != UNKNOWN
     words, partners = model.vocabularies["source"].items, list[str | None](model.vocabularies["target"])

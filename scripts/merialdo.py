@@ -15,7 +15,8 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from structnlp.data import BatchPlan, Sentence, write_sentences
+from seeds import spread
+from structnlp.data import Sentence, write_sentences
 from structnlp.learners.ascent import iterate
 from structnlp.tasks.induction.hmm import HMMInducer
 from structnlp.tasks.tagging.tag_dictionary import entries_of
@@ -40,10 +41,8 @@ def accuracies(train: list[Sentence], test: list[Sentence], labelled: int, folde
     vocabularies, settings = HMMInducer.survey(text, SETTINGS | files)
     model = HMMInducer(vocabularies, **settings)
     model.initialize(text, None)
-    examples = model.prepare(text)
-    plan = BatchPlan(list(map(len, examples)), model.cost, model.batch_words)
     yield model.eval().evaluate(test)["accuracy"]
-    for _ in iterate(model, [model.collate([examples[at] for at in batch]) for batch in plan.in_order()]):
+    for _ in iterate(model, list(model.collated(model.prepare(text)))):
         yield model.eval().evaluate(test)["accuracy"]
 
 
@@ -60,11 +59,10 @@ def main() -> None:
         for seed in range(arguments.seeds):
             order = random.Random(seed).sample(corpus, len(corpus))
             tables.append([list(accuracies(order[:size], order[size:], count, Path(folder))) for count in counts])
-    means, spreads = np.mean(tables, 0).T, np.std(tables, 0, ddof=int(len(tables) > 1)).T
     print("| Iteration |", *(f"{count:,} |" for count in counts))
     print("|---" * (len(counts) + 1) + "|")
-    for iteration, row in enumerate(zip(means, spreads, strict=True)):
-        print(f"| {iteration} |", *(f"{mean:.1f} ± {spread:.1f} |" for mean, spread in zip(*row, strict=True)))
+    for iteration, row in enumerate(np.transpose(tables).tolist()):
+        print(f"| {iteration} |", *(f"{spread(by_seed)} |" for by_seed in row))
 
 
 if __name__ == "__main__":

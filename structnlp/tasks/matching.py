@@ -1,4 +1,14 @@
-"""Precision, recall and F1."""
+"""What the metrics share: counts that add up, precision, recall and F1."""
+
+from operator import add
+from typing import Self
+
+
+class Counts:
+    """The base of a dataclass of numbers that add up over sentences and processes."""
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(*map(add, vars(self).values(), vars(other).values()))
 
 
 def percent(part: int, whole: int) -> float:

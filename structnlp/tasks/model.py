@@ -132,9 +132,9 @@ class Model(Trainable):
     def compare(self, gold: Sentence, predicted: Sentence) -> Any:
         """Counts for one sentence, which add up with ``+``."""
 
-    @abstractmethod
     def scores(self, counts: Any) -> dict[str, float]:
-        """Named scores in percent."""
+        """Named scores in percent; by default ``counts.scores()``."""
+        return counts.scores()
 
     def predict(
         self, sentences: Iterable[Sequence[Token]], k: int = 1, confidence: bool = False

@@ -1,9 +1,9 @@
 """The base of the generative models that ``learner=em`` and ``learner=direct`` train."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn, Self
 
-from structnlp.data import Sentence
+from structnlp.data import BatchPlan, Sentence
 from structnlp.errors import InputError
 from structnlp.learners.tabular import Tabular
 from structnlp.tasks.model import Model
@@ -20,6 +20,11 @@ class TableModel(Tabular, Model):
         self.start()
         super().initialize(sentences, start)
         self.phase.zero_()
+
+    def collated(self, examples: Sequence[Any]) -> Iterator[Any]:
+        """What ``prepare`` gave, in batches for `log_likelihood`, for a pass without a learner."""
+        for batch in BatchPlan(list(map(len, examples)), self.cost, self.batch_words).in_order():
+            yield self.collate([examples[index] for index in batch])
 
     def pose(self, examples: Sequence[Any]) -> NoReturn:
         raise InputError("a generative model is trained by learner=em or learner=direct")

@@ -116,6 +116,10 @@ class Case:
         device = self.subject.device
         return {name: each.to(device, copy=True).requires_grad_(requires_grad) for name, each in self.scores.items()}
 
+    def exact_inputs(self, requires_grad: bool = True) -> dict[str, Tensor]:
+        """For an `Oracle`."""
+        return {name: each.double().clone().requires_grad_(requires_grad) for name, each in self.scores.items()}
+
     def arguments(self) -> dict[str, Any]:
         """All arguments but the scores."""
         given = {"lengths": torch.tensor(self.lengths, dtype=torch.int64)}
@@ -147,10 +151,7 @@ class Case:
         """
         cases = (self, *others)
         ours = [case.inputs(gradients) for case in cases]
-        exact = [
-            {name: each.double().clone().requires_grad_(gradients) for name, each in case.scores.items()}
-            for case in cases
-        ]
+        exact = [case.exact_inputs(gradients) for case in cases]
         got = query(*[case.build(scores) for case, scores in zip(cases, ours, strict=True)])
         expected = query(*[Oracle(self.listing, scores) for scores in exact])
         if expected.is_floating_point():

@@ -80,7 +80,7 @@ def torch_compile(subject: Subject) -> None:
     assert_possible(case, structures, "argmax, mbr, sample and topk")
     case.assert_mixture(relaxed, case.main)
 
-    exact = {name: each.double().clone().requires_grad_() for name, each in case.scores.items()}
+    exact = case.exact_inputs()
     expected = [query(Oracle(case.listing, exact)) for query in queries.values()]
     for name, got, true in zip(queries, answers, expected, strict=True):
         subject.assert_close(got, true, f"compiled {name}")
@@ -124,7 +124,7 @@ def third_derivative(subject: Subject) -> None:
         return value
 
     inputs = case.inputs(requires_grad=True)
-    exact = {name: each.double().clone().requires_grad_() for name, each in case.scores.items()}
+    exact = case.exact_inputs()
     order = 3 if subject.backend == "torch" else 2
     expected = differentiate(Oracle(case.listing, exact), exact, order)
     subject.assert_close(differentiate(case.build(inputs), inputs, order), expected, f"derivative {order} of log Z")

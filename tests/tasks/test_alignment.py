@@ -25,7 +25,7 @@ from structnlp.learners.ascent import fit
 from structnlp.learners.expectation import Expectation
 from structnlp.tasks.translation import align_features
 from structnlp.tasks.translation.align_direction import REACH
-from structnlp.tasks.translation.aligning import align_corpus, collated_batches, untrained_aligner
+from structnlp.tasks.translation.aligning import align_corpus, untrained_aligner
 from structnlp.tasks.translation.symmetrization import symmetrize
 
 QUICK = settings(max_examples=100, deadline=None, derandomize=True, database=None)
@@ -40,7 +40,7 @@ TRAIN = ["train", "translation/align", "data.batch_words=400"]
 
 def trained(pairs, **settings):
     model = untrained_aligner(pairs, **settings)
-    return model, fit(model, collated_batches(model, model.prepare(pairs)))
+    return model, fit(model, list(model.collated(model.prepare(pairs))))
 
 
 @pytest.fixture(scope="module")
@@ -219,7 +219,7 @@ def test_one_direction_ranks_its_alignments(command):
     ("arguments", "cause"),
     [
         ([*TRAIN, "learner=direct", "model.agreement=true"], "has no gradient"),
-        ([*TRAIN, "model.symmetrization=grow"], "expected one of grow-diag-final-and"),
+        ([*TRAIN, "model.symmetrization=grow"], "expected grow-diag-final-and, intersection"),
         ([*TRAIN, "model.dictionary=words"], "add model.features=true"),
         ([*TRAIN, "data.folds=2"], "does not read"),
         ([*TRAIN, "data=sample"], "sample is not parallel text"),

@@ -273,7 +273,7 @@ def test_a_rare_root_over_one_word_does_not_decide_every_lone_words_tag(tmp_path
 def test_typographic_marks_are_read_as_the_treebanks(name, tmp_path):
     trees = trees_of("(S (`` ``) (NP (N Jo) (POS 's)) (: --) (VP (V won)) ('' ''))" + TOY, tmp_path)
     model = trained(name, trees, **BRIEF if name == "latent" else {})[0]
-    typed, typeset = model.predict(map(str.split, ["\" Jo 's -- won \"", "“ Jo \u2019s — won ”"]), confidence=True)
+    typed, typeset = model.predict(map(str.split, ['" Jo \'s -- won "', "“ Jo \u2019s — won ”"]), confidence=True)
     assert typed["tags"] == trees[0].tags and typeset["confidence"] == pytest.approx(typed["confidence"])
 
 
@@ -344,7 +344,7 @@ def test_two_processes_learn_the_grammar_of_one(command):
     [
         (["constituency/pcfg", "model.vertical=0"], "model.vertical is 0"),
         (["constituency/pcfg", f"init={STORED / 'pcfg'}"], "counted afresh"),
-        (["constituency/latent", "model.cycles=7"], "at most 6"),
+        (["constituency/latent", "model.cycles=7"], "from 0 to 6"),
         (["constituency/latent", "model.merge_share=2"], "from 0 to 1"),
     ],
 )

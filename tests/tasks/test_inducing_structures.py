@@ -23,7 +23,7 @@ from structnlp.learners.losses import negative_log_likelihood
 from structnlp.schemes import Span
 from structnlp.tasks.induction import punctuation
 from structnlp.tasks.induction.dmv import DMVInducer
-from structnlp.tasks.induction.estimates import collated, transfer
+from structnlp.tasks.induction.estimates import transfer
 from structnlp.tasks.induction.pcfg import PCFGInducer
 from structnlp.tasks.induction.pieces import frequent_substrings
 from structnlp.tasks.induction.segments import Segmenter
@@ -125,7 +125,7 @@ def test_the_loss_of_the_neural_grammar_is_the_sum_over_all_parses(lean):
 @pytest.mark.parametrize("settings", [{"smoothing": 0}, {"smoothing": 0.5}, {"features": True}])
 def test_em_never_lowers_its_objective(name, settings):
     model = built(name, iterations=6, tolerance=0, **settings)
-    objectives = [row["objective"] for row in fit(model, list(collated(model, TEXT)))]
+    objectives = [row["objective"] for row in fit(model, list(model.collated(model.prepare(TEXT))))]
     assert all(later >= earlier - 1e-4 for earlier, later in pairwise(objectives))
     assert len(objectives) == 6 and objectives[-1] > objectives[0] + 0.5
 
@@ -133,7 +133,7 @@ def test_em_never_lowers_its_objective(name, settings):
 @pytest.mark.parametrize("name", ["dmv", "segments"])
 def test_the_direct_gradient_climbs_the_same_objective(name):
     first, second = (built(name, iterations=8, features=True) for _ in range(2))
-    batches = list(collated(first, TEXT))
+    batches = list(first.collated(first.prepare(TEXT)))
     direct = [row["objective"] for row in fit(first, batches, DirectAscent(first, 6))]
     assert direct[0] == pytest.approx(fit(second, batches)[0]["objective"]) and max(direct) > direct[0] + 0.5
 
@@ -148,14 +148,14 @@ def test_identity_features_reproduce_plain_em(name, monkeypatch):
     plain = built(name, iterations=4, smoothing=0)
     featured = built(name, iterations=4, features=True, l2=0, m_steps=200)
     assert not any(table.has_closed_form for table in featured.tables.values())
-    runs = [fit(model, list(collated(model, TEXT))) for model in (plain, featured)]
+    runs = [fit(model, list(model.collated(model.prepare(TEXT)))) for model in (plain, featured)]
     expected, found = ([row["log_likelihood"] for row in rows] for rows in runs)
     assert found == pytest.approx(expected, abs=0.02) and expected[-1] > expected[0] + 1
 
 
 def test_a_model_with_features_takes_on_a_plain_ones_probabilities():
     plain, featured = built("segments"), built("segments", features=True)
-    fit(plain, list(collated(plain, TEXT)))
+    fit(plain, list(plain.collated(plain.prepare(TEXT))))
     transfer(plain, featured)
     assert torch.allclose(featured.tables["pieces"]().exp(), plain.tables["pieces"]().exp(), atol=1e-3)
 

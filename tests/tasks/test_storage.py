@@ -1,5 +1,7 @@
+import gc
 import json
 import shutil
+import weakref
 from pathlib import Path
 
 import pytest
@@ -92,3 +94,16 @@ def test_a_model_stored_in_format_1_gives_its_recorded_predictions(experiment):
     recorded = json.loads((STORED / experiment / "predictions.json").read_text("utf-8"))
     answers = sn.load(STORED / experiment).predict(inputs(experiment, 4), confidence=has_confidence(experiment))
     assert answers == nearly(recorded)
+
+
+@pytest.mark.parametrize("experiment", MODELS)
+def test_a_dropped_model_frees_its_weights_without_the_garbage_collector(experiment):
+    _, blueprint = storage.load_with_blueprint(STORED / experiment)
+    if experiment == "dependency/linear":
+        blueprint.settings["siblings"] = True  # which brings a pruner
+    gc.disable()
+    try:
+        modules = [weakref.ref(module) for module in blueprint.build().modules()]
+        assert [module() for module in modules] == [None] * len(modules)
+    finally:
+        gc.enable()

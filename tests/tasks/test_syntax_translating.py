@@ -130,8 +130,12 @@ def test_the_children_of_a_trees_root_are_roots():
 def test_the_parser_reads_no_escapes_and_no_more_words_than_it_takes(monkeypatch):
     parser = sn.load(PARSER)
     monkeypatch.setattr(parser, "max_words", 4)
-    found = parse_corpus(parser, [["The", "dog", "&#115;lept", ".", "Dogs", "bark", "."]])
-    expected = parse_corpus(parser, [["The", "dog", "slept", "."], ["Dogs", "bark", "."]])
+    read, decode = [], parser.decode
+    monkeypatch.setattr(parser, "decode", lambda batch, *rest: read.extend(batch) or decode(batch, *rest))
+    found = parse_corpus(parser, [["Kim", "&apos;s", "dog", ".", "law&order", "cut&copy", "&amp;lt;"]])
+    parts = [["Kim", "'s", "dog", "."], ["law&order", "cut&copy", "&lt;"]]
+    assert sorted(each.words for each in read) == parts
+    expected = parse_corpus(parser, [parts[0], ["law&order", "cut&copy", "&amp;lt;"]])
     assert found.labels == expected.labels and [*map(list, found[2:])] == [*map(list, expected[2:])]
 
 

@@ -175,7 +175,7 @@ def test_text_with_no_links_gives_a_translator_that_copies(command):
         ("model.distortion_limit=61", "expected from 0 to 60"),
         ("model.escaped=perhaps", "expected auto, true or false"),
         ("model.order=0", "model.order is 0"),
-        ("model.without=[clas_model]", "expected a feature: class_model"),
+        ("model.without=[clas_model]", "did you mean class_model?"),
         ("model.arpa=missing", "missing: cannot be read"),
         ("model.segmenter={folder}", "is a translation/phrase model; expected induction/segments"),
         ("trainer.devices=2", "one process"),

@@ -6,7 +6,8 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from structnlp.tasks.translation.bleu import bleu, bleu_counts
+from structnlp.tasks.translation.bleu import bleu_counts
+from structnlp.tasks.translation.metrics import bleu
 from structnlp.tasks.translation.mira import Lists, optimise
 from structnlp.tasks.translation.ragged import Ragged
 from structnlp.tasks.translation.tuning import merged

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from structnlp.data.tree import ROOT, Tree
 from structnlp.schemes import Span
-from structnlp.tasks.constituency.binarization import HeadFinder, debinarize, growth, is_partial
+from structnlp.tasks.constituency.binarization import HeadFinder, debinarize, is_partial, partial_phrases, tree_of
 
 
 def annotate(tree: Tree, tags: Sequence[str], find_head: HeadFinder, vertical: int, horizontal: int) -> Tree:
@@ -26,13 +26,10 @@ def annotate(tree: Tree, tags: Sequence[str], find_head: HeadFinder, vertical: i
         elif len(children) > 1 or not tree.phrases:
             phrases.append(Span(node.first, node.last, f"({ROOT})"))
         ancestors.append(node)
-        if len(children) > 2:
-            head = find_head(node.label, [child.label for child in children])
-            history = [f" ={children[head].label}"]
-            for first, last, added in growth(children, head)[:-1]:
-                history.append(f" {'<' if added < head else '>'}{children[added].label}")
-                phrases.append(Span(first, last, f"({symbol}{''.join(history[-horizontal:]) * bool(horizontal)})"))
-    return Tree(len(tree), sorted(phrases, key=lambda phrase: (phrase.first, -phrase.last)))
+        for first, last, taken in partial_phrases(node.label, children, find_head):
+            remembered = taken[-horizontal:] if horizontal else []
+            phrases.append(Span(first, last, f"({' '.join([symbol, *remembered])})"))
+    return tree_of(len(tree), phrases)
 
 
 def unannotate(tree: Tree) -> Tree:

@@ -3,7 +3,7 @@
 The labels that they make hold a space or a bracket, which no treebank's label can.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 
 from structnlp.data.tree import Tree
@@ -32,18 +32,34 @@ def binarize(tree: Tree, tags: Sequence[str], find_head: HeadFinder = lambda lab
 
     By default the first child is the head, so every partial phrase is a left child.
     """
-    partial = []
-    for (_, _, label), children in tree.rules(tags):
-        if len(children) > 2:
-            head = find_head(label, [child.label for child in children])
-            partial += [Span(first, last, f"({label})") for first, last, _ in growth(children, head)[:-1]]
-    return Tree(len(tree), sorted(tree.phrases + partial, key=lambda phrase: (phrase.first, -phrase.last)))
+    partial = [
+        Span(first, last, f"({phrase.label})")
+        for phrase, children in tree.rules(tags)
+        for first, last, _ in partial_phrases(phrase.label, children, find_head)
+    ]
+    return tree_of(len(tree), tree.phrases + partial)
 
 
-def growth(children: Sequence[Span], head: int) -> list[tuple[int, int, int]]:
-    """The first and last word of a head child as it takes each sibling, with that sibling's index."""
-    grown = [(children[head].first, children[at].last, at) for at in range(head + 1, len(children))]
-    return grown + [(children[at].first, children[-1].last, at) for at in reversed(range(head))]
+def partial_phrases(
+    label: str, children: Sequence[Span], find_head: HeadFinder
+) -> Iterator[tuple[int, int, list[str]]]:
+    """The first and last word of a head child as it takes each sibling but the last, and its children so far.
+
+    Those are marked with their side, in the order taken: ``["=VB", ">NP", "<ADVP"]``.
+    """
+    if len(children) <= 2:
+        return
+    head = find_head(label, [child.label for child in children])
+    (first, last, _), taken = children[head], [f"={children[head].label}"]
+    for at in [*range(head + 1, len(children)), *reversed(range(head))][:-1]:
+        first, last = min(first, children[at].first), max(last, children[at].last)
+        taken = [*taken, f"{'<' if at < head else '>'}{children[at].label}"]
+        yield first, last, taken
+
+
+def tree_of(length: int, phrases: Iterable[Span]) -> Tree:
+    """Of two phrases over the same words, the earlier is the higher."""
+    return Tree(length, sorted(phrases, key=lambda phrase: (phrase.first, -phrase.last)))
 
 
 def debinarize(tree: Tree) -> Tree:

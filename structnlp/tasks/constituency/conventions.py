@@ -17,6 +17,7 @@ from structnlp.errors import InputError
 from structnlp.schemes import Span
 from structnlp.tasks.constituency.heads import COLLINS, HeadRules
 from structnlp.tasks.constituency.metrics import PUNCTUATION
+from structnlp.tasks.setting_checks import names_in
 
 _log = logging.getLogger(__name__)
 
@@ -53,7 +54,7 @@ def survey_conventions(
 
     It reports the labels that have no head rule.
     """
-    own: dict[str, Any] = {name: _names(name, settings[name]) for name in ("punctuation", "function_tags")}
+    own: dict[str, Any] = {name: names_in(name, settings[name]) for name in ("punctuation", "function_tags")}
     own["head_rules"] = None
     if path := settings["head_rules"]:
         own["head_rules"] = list(read_texts(Path(path).expanduser(), settings["encoding"], MODEL_ENCODING))
@@ -90,13 +91,6 @@ def as_typed(words: Sequence[str]) -> list[str]:
 @lru_cache(maxsize=1 << 16)
 def _as_typed(word: str) -> str:
     return _PLAIN_TOKENS.get(word) or unescape(word).replace("\\/", "/").replace("\\*", "*").translate(_PLAIN_QUOTES)
-
-
-def _names(setting: str, given: str | Sequence[Any]) -> list[str]:
-    names = given.split() if isinstance(given, str) else list(given)
-    if not all(isinstance(name, str) for name in names):
-        raise InputError(f"model.{setting} is {given!r}; expected a list of tags, or tags with spaces between them")
-    return names
 
 
 @cache

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from structnlp.data.tree import Tree, category
 from structnlp.schemes import Span
 from structnlp.tasks.constituency.binarization import HeadFinder
 from structnlp.tasks.constituency.head_symbols import LEFT, RIGHT, Labels, head_child, treebank_label
+from structnlp.tasks.constituency.heads import headed_rules
 
 ADJACENT, NO_VERB, OVER_VERB = range(3)  # what lies between the head word and a modifier
 
@@ -63,11 +65,9 @@ def events_of(
     """Of a `marked` tree, whose ``tags`` are the grammar's symbols for them."""
     tokens = list(zip(map(labels, tags), words, strict=True))
     verbs = list(accumulate((int(labels.is_verb[tag]) for tag, _ in tokens), initial=0))
-    head_words = list(range(len(tree)))  # by first word, for the widest phrase so far that starts there
-    (_, [highest]), *rules = tree.rules(tags)
-    for phrase, children in reversed(rules):
-        head = head_child(find_head, phrase.label, [child.label for child in children])
-        parent, child, word = labels(phrase.label), labels(children[head].label), head_words[children[head].first]
+    *rules, (_, [highest], _, [root_word]) = headed_rules(tree, tags, partial(head_child, find_head))
+    for phrase, children, head, head_words in rules:
+        parent, child, word = labels(phrase.label), labels(children[head].label), head_words[head]
         for side, places in (RIGHT, range(head + 1, len(children))), (LEFT, range(head - 1, -1, -1)):
             modifiers = [
                 (labels(children[at].label), bool(is_complement and is_complement(phrase, children, head, at)))
@@ -82,7 +82,6 @@ def events_of(
                     yield Event(*context)
                 else:
                     label, is_owed = modifiers[number]
-                    yield Event(*context, label, is_owed, *tokens[head_words[children[places[number]].first]])
+                    yield Event(*context, label, is_owed, *tokens[head_words[places[number]]])
                     owed, previous = owed - labels.units[label] * is_owed, labels.remembered[parent, label]
-        head_words[phrase.first] = word
-    yield Event(label=labels(highest.label), tag=tokens[head_words[0]][0], word=words[head_words[0]])
+    yield Event(label=labels(highest.label), tag=tokens[root_word][0], word=words[root_word])

@@ -6,15 +6,14 @@ begins with its VP. ``(VP >)`` is a part of a VP that last took a child on its r
 
 import re
 from collections.abc import Collection, Sequence
-from functools import cache
-from itertools import islice
+from functools import cache, partial
 
 import numpy as np
 
 from structnlp.data import Vocabulary
 from structnlp.data.tree import ROOT, Tree, category
 from structnlp.schemes import Span
-from structnlp.tasks.constituency.binarization import HeadFinder, growth
+from structnlp.tasks.constituency.binarization import HeadFinder, partial_phrases, tree_of
 from structnlp.tasks.constituency.rules import START, Rules
 
 SIDES = RIGHT, LEFT = range(2)
@@ -62,13 +61,12 @@ def marked(tree: Tree, tags: Sequence[str], find_head: HeadFinder) -> Tree:
 
 def outward(tree: Tree, tags: Sequence[str], find_head: HeadFinder) -> Tree:
     """A `marked` tree made binary, so that each rule shows which of its children holds the head."""
-    parts = []
-    for (_, _, symbol), children in islice(tree.rules(tags), 1, None):
-        if len(children) > 2:
-            head = head_child(find_head, symbol, [child.label for child in children])
-            steps = growth(children, head)[:-1]
-            parts += [Span(first, last, f"({symbol}{_TOOK[added < head]}") for first, last, added in steps]
-    return Tree(len(tree), sorted(tree.phrases + parts, key=lambda phrase: (phrase.first, -phrase.last)))
+    parts = [
+        Span(first, last, f"({phrase.label} {taken[-1][0]})")
+        for phrase, children in tree.rules(tags)
+        for first, last, taken in partial_phrases(phrase.label, children, partial(head_child, find_head))
+    ]
+    return tree_of(len(tree), tree.phrases + parts)
 
 
 class Labels:

@@ -7,6 +7,7 @@ from structnlp.data.files import FilePath
 from structnlp.data.tree import Tree, category
 from structnlp.errors import InputError
 from structnlp.schemes import Span
+from structnlp.tasks.constituency.binarization import HeadFinder
 
 # Collins (1999), appendix A.
 COLLINS = """\
@@ -101,15 +102,30 @@ class HeadRules:
     def dependencies(self, tree: Tree, tags: Sequence[str]) -> tuple[list[int], list[str]]:
         """Each word's head, as in CoNLL-U, and its relation: the labels of parent, head child and dependent."""
         heads, relations = [0] * len(tree), ["root"] * len(tree)
-        head_words: dict[int, int] = {}  # by first word, for the widest phrase so far that starts there
-        for parent, children in reversed(list(tree.rules(tags))) if len(tree) else ():
-            words = [head_words.get(child.first, child.first) for child in children]
-            head = self(parent.label, [child.label for child in children])
+        for parent, children, head, words in headed_rules(tree, tags, self):
             for at, word in enumerate(words):
                 if at != head:
                     heads[word], relations[word] = words[head] + 1, _relation(parent, children[head], children[at])
-            head_words[parent.first] = words[head]
         return heads, relations
+
+
+class HeadedRule(NamedTuple):
+    parent: Span
+    children: list[Span]
+    head: int  # among the children
+    words: list[int]  # the head word of each child, from 0
+
+
+def headed_rules(tree: Tree, tags: Sequence[str], find_head: HeadFinder) -> list[HeadedRule]:
+    """`Tree.rules` backwards, so that a phrase follows its children and the root comes last."""
+    head_words = list(range(len(tree)))  # by first word, for the widest phrase so far that starts there
+    rules = []
+    for parent, children in reversed(list(tree.rules(tags))) if len(tree) else ():
+        words = [head_words[child.first] for child in children]
+        head = find_head(parent.label, [child.label for child in children])
+        rules.append(HeadedRule(parent, children, head, words))
+        head_words[parent.first] = words[head]
+    return rules
 
 
 def _relation(*spans: Span) -> str:

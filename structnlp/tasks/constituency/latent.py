@@ -16,6 +16,7 @@ from structnlp.tasks.constituency.lexicon import SubstateScores
 from structnlp.tasks.constituency.refined import CoarseToFine, Level
 from structnlp.tasks.constituency.substates import Counts
 from structnlp.tasks.constituency.treebank_forest import after_unit, merge_costs, treebank_forest
+from structnlp.tasks.setting_checks import in_range
 
 _MOST_CYCLES = 6
 _NOISE = 0.3
@@ -45,18 +46,13 @@ class LatentParser(GrammarParser):
         **conventions: Any,
     ) -> None:
         super().__init__(vocabularies, Conventions(**conventions))
-        if cycles > _MOST_CYCLES:
-            raise ValueError(f"model.cycles is {cycles}; expected at most {_MOST_CYCLES}")
-        for name, count in {"grammars": grammars, "split_iterations": split_iterations}.items():
-            if count < 1:
-                raise ValueError(f"model.{name} is {count}; expected at least 1")
-        shares = {"merge_share": merge_share, "rule_smoothing": rule_smoothing, "word_smoothing": word_smoothing}
-        for name, value in (shares | {"threshold": threshold}).items():
-            if not 0 <= value <= 1:
-                raise ValueError(f"model.{name} is {value}; expected a number from 0 to 1")
-        self.grammars, self.cycles, self.merge_share, self.threshold = grammars, cycles, merge_share, threshold
-        self.rule_smoothing, self.word_smoothing = rule_smoothing, word_smoothing
-        self._merge_at, self._period = split_iterations, split_iterations + merge_iterations
+        self.grammars, self.cycles = in_range("grammars", grammars, 1), in_range("cycles", cycles, 0, _MOST_CYCLES)
+        self.merge_share = in_range("merge_share", merge_share, 0, 1)
+        self.threshold = in_range("threshold", threshold, 0, 1)
+        self.rule_smoothing = in_range("rule_smoothing", rule_smoothing, 0, 1)
+        self.word_smoothing = in_range("word_smoothing", word_smoothing, 0, 1)
+        self._merge_at = in_range("split_iterations", split_iterations, 1)
+        self._period = split_iterations + merge_iterations
         self.pairs = nn.Parameter(pad(torch.arange(len(self.rules.table))[:, None], (0, 2)), requires_grad=False)
         self.iterations = nn.Parameter(torch.tensor(0), requires_grad=False)
         self.earlier_pairs = nn.Parameter(torch.zeros(0, 4, dtype=torch.int64), requires_grad=False)  # grammar first

@@ -17,6 +17,7 @@ from structnlp.tasks.constituency.head_symbols import Labels, marked, outward
 from structnlp.tasks.constituency.lexicon import forms_of
 from structnlp.tasks.constituency.pcfg import TreebankParser
 from structnlp.tasks.constituency.refined import CoarseToFine
+from structnlp.tasks.setting_checks import above_zero, in_range
 
 
 class LexicalizedParser(TreebankParser):
@@ -33,13 +34,8 @@ class LexicalizedParser(TreebankParser):
         **conventions: Any,
     ) -> None:
         super().__init__(vocabularies, vertical=1, horizontal=0, **conventions)
-        if not 0 < smoothing < torch.inf:
-            raise ValueError(f"model.smoothing is {smoothing}; expected a number above 0")
-        if min_count < 1:
-            raise ValueError(f"model.min_count is {min_count}; expected at least 1")
-        if not 0 <= threshold <= 1:
-            raise ValueError(f"model.threshold is {threshold}; expected a number from 0 to 1")
-        self.complements, self.smoothing, self.min_count, self.threshold = complements, smoothing, min_count, threshold
+        self.complements, self.smoothing = complements, above_zero("smoothing", smoothing)
+        self.min_count, self.threshold = in_range("min_count", min_count, 1), in_range("threshold", threshold, 0, 1)
         self.labels = Labels(self.rules, self.conventions.punctuation)
         self._tag_symbols = dict(zip(self.rules.tags, self.rules.symbols[self.rules.phrases :], strict=True))
         self.events = nn.Parameter(torch.zeros(0, len(Event._fields) + 1, dtype=torch.int32), requires_grad=False)

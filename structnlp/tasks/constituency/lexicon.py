@@ -23,9 +23,14 @@ _STATE_PRIORS = (1.0, 10.0, 20.0, 20.0, 20.0, 2.0, 2.0)
 _TINY = 1e-30
 
 
+def opening_of(words: Sequence[str]) -> int:
+    """The place of the first word, after any quotes and brackets."""
+    return next((at for at, word in enumerate(words) if word[:1].isalnum()), 0)
+
+
 def forms_of(words: Sequence[str]) -> list[Form]:
     typed = as_typed(words)
-    opening = next((at for at, word in enumerate(typed) if word[:1].isalnum()), 0)
+    opening = opening_of(typed)
     return [(word, at == opening and word[:1].isupper()) for at, word in enumerate(typed)]
 
 

@@ -10,21 +10,18 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import accumulate
-from operator import add
 
 from structnlp.data import Sentence
 from structnlp.data.tree import ROOT
 from structnlp.schemes import Span
-from structnlp.tasks.matching import match_scores
+from structnlp.tasks.matching import Counts, match_scores
 
 PUNCTUATION = (",", ":", "``", "''", ".")
 _SAME_LABELS = {"PRT": "ADVP"}
 
 
 @dataclass(frozen=True)
-class BracketCounts:
-    """Counts that add up over sentences and processes."""
-
+class BracketCounts(Counts):
     gold: int = 0
     predicted: int = 0
     correct: int = 0
@@ -35,9 +32,6 @@ class BracketCounts:
     ) -> "BracketCounts":
         expected, found = scored_brackets(gold, gold, punctuation), scored_brackets(predicted, gold, punctuation)
         return cls(expected.total(), found.total(), (expected & found).total())
-
-    def __add__(self, other: "BracketCounts") -> "BracketCounts":
-        return BracketCounts(*map(add, vars(self).values(), vars(other).values()))
 
     def scores(self) -> dict[str, float]:
         """``f1``, ``precision`` and ``recall``, in percent."""

@@ -26,9 +26,6 @@ class ConstituencyParser(Model):
     def compare(self, gold: Sentence, predicted: Sentence) -> BracketCounts:
         return BracketCounts.compare(gold, predicted, self.punctuation)
 
-    def scores(self, counts: BracketCounts) -> dict[str, float]:
-        return counts.scores()
-
     def predict(
         self, sentences: Iterable[Sequence[Token]], k: int = 1, confidence: bool = False, dependencies: bool = False
     ) -> list[dict[str, Any]]:

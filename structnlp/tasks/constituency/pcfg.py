@@ -15,6 +15,7 @@ from structnlp.tasks.constituency.conventions import Conventions
 from structnlp.tasks.constituency.grammar_parser import Attempt, Derivation, GrammarParser, by_grammar
 from structnlp.tasks.constituency.lexicon import SubstateScores
 from structnlp.tasks.constituency.rules import Grammar, Rules
+from structnlp.tasks.setting_checks import in_range
 
 _log = logging.getLogger(__name__)
 
@@ -33,9 +34,8 @@ class TreebankParser(GrammarParser):
 
     @classmethod
     def annotated(cls, tree: Tree, tags: Sequence[str], conventions: Conventions, settings: Mapping[str, Any]) -> Tree:
-        if settings["vertical"] < 1:
-            raise ValueError(f"model.vertical is {settings['vertical']}; expected at least 1, which adds no ancestors")
-        return annotate(tree, tags, conventions.head_rules, settings["vertical"], settings["horizontal"])
+        vertical = in_range("vertical", settings["vertical"], 1)
+        return annotate(tree, tags, conventions.head_rules, vertical, settings["horizontal"])
 
     def prepare(self, sentences: Sequence[Sentence]) -> list[Derivation]:
         return self.derivations(sentences, self._orders)

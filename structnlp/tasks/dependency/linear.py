@@ -15,13 +15,13 @@ from structnlp.nn.features import hashed
 from structnlp.nn.features.hashed import MEASURES, HashedFeatures, table_size_for
 from structnlp.nn.features.templates import attributes, expand, parse
 from structnlp.nn.features.tokens import Attributes, Tokens
-from structnlp.nn.padding import pad, pieces
+from structnlp.nn.padding import pad
 from structnlp.structures.dependency import DependencyTree
 from structnlp.structures.pruned import PrunedDependencyTree
 from structnlp.tasks.dependency import parts
 from structnlp.tasks.dependency.labeller import RELATIONS, Labeller
 from structnlp.tasks.dependency.parser import Parser
-from structnlp.tasks.dependency.pruning import Pruner
+from structnlp.tasks.dependency.pruning import Pruner, with_heads
 from structnlp.tasks.linear import (
     Example,
     LinearModel,
@@ -75,11 +75,8 @@ class LinearParser(Parser, LinearModel):
         **kind_of_tree: Any,
     ) -> None:
         super().__init__(vocabularies, **kind_of_tree)
-        self.values, self.columns, self.tag_column = (
-            vocabularies["values"],
-            InputColumns(vocabularies, columns_json),
-            tag_column,
-        )
+        self.values, self.tag_column = vocabularies["values"], tag_column
+        self.columns = InputColumns(vocabularies, columns_json)
         self.inputs = self.columns.names
         templates = {name: [parse(text, kind) for text in templates_json[name]] for name, kind in _KINDS.items()}
         self.attributes = Attributes(self.values, attributes([each for own in templates.values() for each in own]))
@@ -94,7 +91,7 @@ class LinearParser(Parser, LinearModel):
         self.pruner = None
         if siblings or grandparents:
             arcs = features("pruning_templates")
-            self.pruner = Pruner(arcs, self.single_root, threshold, candidates, self._examples, self.cost)
+            self.pruner = Pruner(arcs, self.attributes, self.single_root, threshold, candidates)
 
     @classmethod
     def survey(cls, sentences: Sequence[Sentence], settings: Mapping[str, Any]) -> Survey:
@@ -131,7 +128,7 @@ class LinearParser(Parser, LinearModel):
         return [*self.columns.stages(), Stage("labeller", self.labeller, _LABELLER_EPOCHS), *pruning]
 
     def prepare(self, sentences: Sequence[Sentence]) -> list[Example]:
-        examples = self._examples(sentences)
+        examples = with_heads(super().prepare(sentences), self.attributes)
         if not self.pruner:
             return examples
         for indices in BatchPlan(list(map(len, examples)), self.cost, self.batch_words).in_order():
@@ -184,10 +181,6 @@ class LinearParser(Parser, LinearModel):
 
     def measure_name(self, measure: str, value: int) -> str:
         return MEASURES[measure][value]
-
-    def _examples(self, sentences: Sequence[Sentence]) -> list[Example]:
-        pairs = zip(super().prepare(sentences), pieces(*self.attributes(sentences)), strict=True)
-        return [Example(len(each), np.array(each.heads), values=values) for each, values in pairs]
 
     def _trees(self, tokens: Tokens, candidates: Tensor | None) -> DependencyTree | PrunedDependencyTree:
         lengths = torch.from_numpy(tokens.lengths)

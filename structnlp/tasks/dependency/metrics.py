@@ -1,16 +1,16 @@
 """Attachment scores, counted as the official Universal Dependencies scorer does on gold words."""
 
 from dataclasses import dataclass
-from operator import add
 
 from structnlp.data import Sentence
 from structnlp.data.formats.common import MISSING
 from structnlp.data.sentence import UNKNOWN_HEAD
+from structnlp.tasks.matching import Counts, percent
 
 
 @dataclass(frozen=True)
-class AttachmentCounts:
-    """Counts that add up over sentences and processes. Punctuation counts; relation subtypes do not.
+class AttachmentCounts(Counts):
+    """Punctuation counts; relation subtypes do not.
 
     A word is left out of each score for which its gold annotation has ``_``.
     """
@@ -34,14 +34,11 @@ class AttachmentCounts:
         tags = [expected[2] == found[2] for expected, found in pairs if expected[2] != MISSING]
         return cls(len(heads), sum(heads), len(arcs), sum(arcs), len(tags), sum(tags))
 
-    def __add__(self, other: "AttachmentCounts") -> "AttachmentCounts":
-        return AttachmentCounts(*map(add, vars(self).values(), vars(other).values()))
-
     def scores(self) -> dict[str, float]:
         """``uas``, ``las`` and, if any tag is known, ``upos``, in percent. With no known relation, LAS is UAS."""
-        uas = 100 * self.correct_heads / max(self.heads, 1)
-        scores = {"uas": uas, "las": 100 * self.correct_arcs / self.arcs if self.arcs else uas}
-        return scores | ({"upos": 100 * self.correct_tags / self.tags} if self.tags else {})
+        uas = percent(self.correct_heads, self.heads)
+        scores = {"uas": uas, "las": percent(self.correct_arcs, self.arcs) if self.arcs else uas}
+        return scores | ({"upos": percent(self.correct_tags, self.tags)} if self.tags else {})
 
 
 def _annotations(sentence: Sentence) -> list[tuple[int, str, str]]:

@@ -16,6 +16,7 @@ from structnlp.structures.pruned import PrunedDependencyTree
 from structnlp.tasks.dependency.metrics import AttachmentCounts
 from structnlp.tasks.dependency.projectivity import made_projective, share_out_of_reach
 from structnlp.tasks.model import Model, Survey
+from structnlp.tasks.setting_checks import one_of
 
 Trees = DependencyTree | PrunedDependencyTree
 
@@ -51,10 +52,9 @@ class Parser(Model):
         super().__init__()
         if not isinstance(projective, bool):
             raise ValueError(f"model.projective is {projective!r}; expected auto, true or false")
-        if decoding not in _DECODINGS:
-            raise ValueError(f"model.decoding is {decoding!r}; expected {' or '.join(_DECODINGS)}")
         self.tags, self.relations = vocabularies["tags"], vocabularies["relations"]
-        self.single_root, self.projective, self.decoding = single_root, projective, decoding
+        self.single_root, self.projective = single_root, projective
+        self.decoding = one_of("decoding", decoding, _DECODINGS)
 
     @classmethod
     def survey(cls, sentences: Sequence[Sentence], settings: Mapping[str, Any]) -> Survey:
@@ -77,7 +77,7 @@ class Parser(Model):
         return made_projective(sentences, self.single_root) if self.projective else sentences
 
     def cost(self, length: int) -> float:
-        return length + length**3 / _CHART_TERMS_PER_WORD
+        return tree_cost(length)
 
     def trees(self, arcs: Tensor, lengths: Tensor, **second_order: Any) -> DependencyTree:
         """The distribution over this parser's kind of tree."""
@@ -126,8 +126,9 @@ class Parser(Model):
     def compare(self, gold: Sentence, predicted: Sentence) -> AttachmentCounts:
         return AttachmentCounts.compare(gold, predicted)
 
-    def scores(self, counts: AttachmentCounts) -> dict[str, float]:
-        return counts.scores()
+
+def tree_cost(length: int) -> float:
+    return length + length**3 / _CHART_TERMS_PER_WORD
 
 
 def _known(labels: Iterable[str]) -> Vocabulary:

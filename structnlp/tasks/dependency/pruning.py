@@ -1,7 +1,8 @@
 """Chooses a few candidate heads for each word, by the marginals of a small first-order CRF."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
@@ -9,42 +10,34 @@ from torch.nn.functional import pad
 from structnlp.data import Sentence
 from structnlp.learners.protocol import Problem
 from structnlp.nn.features.hashed import HashedFeatures
-from structnlp.nn.features.tokens import Tokens
+from structnlp.nn.features.tokens import Attributes, Tokens
+from structnlp.nn.padding import pieces
 from structnlp.structures.dependency import DependencyTree
+from structnlp.tasks.dependency.parser import tree_cost
 from structnlp.tasks.dependency.parts import all_arcs
+from structnlp.tasks.dependency.projectivity import made_projective
 from structnlp.tasks.linear import Example, joined_tokens, partial_problem
 from structnlp.tasks.model import Trainable
+from structnlp.tasks.setting_checks import in_range
 
 
 class Pruner(Trainable):
-    """Keeps at most ``most`` heads a word: those whose marginal is ``threshold`` of the likeliest head's, or more.
-
-    It shares the parser's ``examples`` and ``cost``.
-    """
+    """Keeps at most ``most`` heads a word: those whose marginal is ``threshold`` of the likeliest head's, or more."""
 
     is_linear = True
 
     def __init__(
-        self,
-        arcs: HashedFeatures,
-        single_root: bool,
-        threshold: float,
-        most: int,
-        examples: Callable[[Sequence[Sentence]], list[Example]],
-        cost: Callable[[int], float],
+        self, arcs: HashedFeatures, attributes: Attributes, single_root: bool, threshold: float, most: int
     ) -> None:
         super().__init__()
-        if not 0 <= threshold <= 1 or most < 2:
-            found = f"model.threshold is {threshold} and model.candidates {most}"
-            raise ValueError(f"{found}; expected a threshold from 0 to 1 and at least 2 candidates")
-        self.arcs, self.single_root, self.threshold, self.most = arcs, single_root, threshold, most
-        self._examples, self._cost = examples, cost
+        self.arcs, self.attributes, self.single_root = arcs, attributes, single_root
+        self.threshold, self.most = in_range("threshold", threshold, 0, 1), in_range("candidates", most, 2)
 
     def prepare(self, sentences: Sequence[Sentence]) -> list[Example]:
-        return self._examples(sentences)
+        return with_heads(made_projective(sentences, self.single_root), self.attributes)
 
     def cost(self, length: int) -> float:
-        return self._cost(length)
+        return tree_cost(length)
 
     def pose(self, examples: Sequence[Example]) -> Problem:
         return partial_problem(self._trees(joined_tokens(examples, rooted=True)), examples)
@@ -66,3 +59,8 @@ class Pruner(Trainable):
     def _trees(self, tokens: Tokens) -> DependencyTree:
         arcs, lengths = self.arcs(tokens, *all_arcs(tokens)), torch.from_numpy(tokens.lengths)
         return DependencyTree(arcs, lengths, single_root=self.single_root, validate_args=False)
+
+
+def with_heads(sentences: Sequence[Sentence], attributes: Attributes) -> list[Example]:
+    pairs = zip(sentences, pieces(*attributes(sentences)), strict=True)
+    return [Example(len(each), np.array(each.heads), values=values) for each, values in pairs]

@@ -14,16 +14,16 @@ from structnlp.data import Sentence, Vocabulary, read_sentences
 from structnlp.data.files import Files
 from structnlp.data.formats.common import MISSING
 from structnlp.data.reader import MissingAnnotation
-from structnlp.learners.multinomials import Multinomials
 from structnlp.learners.tabular import Schedule
 from structnlp.nn.padding import pad
 from structnlp.structures.dependency import ValenceTree
 from structnlp.tasks.constituency.conventions import Conventions
-from structnlp.tasks.induction.estimates import collated, finite, start_near, transfer
+from structnlp.tasks.induction.estimates import finite, start_near, table_with_prior, transfer
 from structnlp.tasks.induction.punctuation import parsed_places, short_sentences, without_punctuation
 from structnlp.tasks.induction.structure_metrics import HeadCounts
 from structnlp.tasks.induction.valence import Symbols, harmonic_counts, table_shapes, tied_features
 from structnlp.tasks.model import Analysis, Reading, Stage, Survey
+from structnlp.tasks.setting_checks import names_in, one_of
 from structnlp.tasks.table_model import TableModel
 from structnlp.tasks.tagging.input_columns import InputColumns
 
@@ -62,8 +62,8 @@ class DMVInducer(TableModel):
         self._penalties = _LEAF_PENALTY * torch.tensor([_matches(symbol, leaves) for symbol in self.symbols])
         classes = ["noun" if _matches(own, nouns) else "verb" if _matches(own, verbs) else None for own in self.symbols]
         for name, shape in table_shapes(len(self.symbols)).items():
-            prior: dict[str, Any] = {"features": tied_features(name, classes), "l2": l2} if features else {}
-            self.tables[name] = Multinomials(shape, **(prior or {"smoothing": smoothing}))
+            rows = tied_features(name, classes) if features else None
+            self.tables[name] = table_with_prior(shape, rows, l2, smoothing)
         self._first_counts: dict[str, Tensor] = {}
         self.columns = InputColumns(vocabularies, columns_json) if columns_json else None
 
@@ -85,12 +85,10 @@ class DMVInducer(TableModel):
     @classmethod
     def survey(cls, sentences: Sequence[Sentence], settings: Mapping[str, Any]) -> Survey:
         own = dict(settings)
-        if own["symbols"] not in ("auto", "tags", "words"):
-            raise ValueError(f"model.symbols is {own['symbols']!r}; expected auto, tags or words")
-        if own["symbols"] == "auto":
+        if one_of("symbols", own["symbols"], ("auto", "tags", "words")) == "auto":
             own["symbols"] = "tags" if any(map(_tags, sentences)) else "words"
         for name in ("leaves", "nouns", "verbs"):
-            own[name] = own[name].split() if isinstance(own[name], str) else list(map(str, own[name]))
+            own[name] = names_in(name, own[name])
         tagged = [_with_own_symbols(each, own["symbols"] == "tags") for each in sentences]
         seen = (symbol for each in short_sentences(tagged, 1, own["train_length"]) for symbol in each.tags or [])
         commonest = Vocabulary.build(seen, unknown=_OTHER).items[: own.pop("most_symbols") + 1]
@@ -103,7 +101,7 @@ class DMVInducer(TableModel):
         return vocabularies | of_tagger, own | of_columns
 
     def initialize(self, sentences: Sequence[Sentence], start: Self | None) -> None:
-        self._first_counts = harmonic_counts(collated(self, sentences), len(self.symbols))
+        self._first_counts = harmonic_counts(self.collated(self.prepare(sentences)), len(self.symbols))
         super().initialize(sentences, None)
         if start:
             if start.inputs != self.inputs:
@@ -172,9 +170,6 @@ class DMVInducer(TableModel):
         if self.columns and not self.columns.taggers:
             _with_own_symbols(gold, True)  # a dev file without tags is refused before training
         return HeadCounts.compare(gold, predicted)
-
-    def scores(self, counts: HeadCounts) -> dict[str, float]:
-        return counts.scores()
 
 
 def _matches(symbol: str, patterns: Sequence[str]) -> bool:

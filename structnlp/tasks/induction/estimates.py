@@ -1,12 +1,12 @@
 """How the tables of a grammar or a segmenter start, and how prediction reads them."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import torch
+from scipy import sparse
 from torch import Tensor
 
-from structnlp.data import BatchPlan, Sentence
+from structnlp.learners.multinomials import Multinomials
 from structnlp.tasks.table_model import TableModel
 
 _NOISE = 0.1  # the standard deviation of the logarithms of the first counts
@@ -14,11 +14,13 @@ _KNOWN_COUNT = 1e6  # for each context, so many that the priors hardly move its 
 _LEAST_LOG_PROBABILITY = -100.0
 
 
-def collated(model: TableModel, sentences: Sequence[Sentence]) -> Iterator[Any]:
-    """The training batches, for a pass that finds the first counts."""
-    examples = model.prepare(sentences)
-    for batch in BatchPlan(list(map(len, examples)), model.cost, model.batch_words).in_order():
-        yield model.collate([examples[index] for index in batch])
+def table_with_prior(
+    shape: Sequence[int], features: sparse.sparray | None, l2: float, smoothing: float
+) -> Multinomials:
+    """Relative frequencies are smoothed, and the weights of features are penalised instead."""
+    if features is None:
+        return Multinomials(shape, smoothing=smoothing)
+    return Multinomials(shape, features=features, l2=l2)
 
 
 def start_near(model: TableModel, counts: Mapping[str, Tensor]) -> None:

@@ -27,6 +27,7 @@ from structnlp.tasks.induction.neural_grammar import NeuralGrammar
 from structnlp.tasks.induction.punctuation import parsed_places, short_sentences, without_punctuation
 from structnlp.tasks.induction.structure_metrics import SpanCounts
 from structnlp.tasks.model import Analysis, Model, Reading, Survey
+from structnlp.tasks.setting_checks import in_range, one_of
 
 _log = logging.getLogger(__name__)
 
@@ -58,10 +59,9 @@ class PCFGInducer(Model):
         lean_batches: int,
     ) -> None:
         super().__init__()
-        if lean not in ("right", "left", "none"):
-            raise ValueError(f"model.lean is {lean!r}; expected right, left or none")
-        if min(nonterminals, preterminals, symbol_size) < 1:
-            raise ValueError("model.nonterminals, model.preterminals and model.symbol_size must each be at least 1")
+        one_of("lean", lean, ("right", "left", "none"))
+        for name, size in dict(nonterminals=nonterminals, preterminals=preterminals, symbol_size=symbol_size).items():
+            in_range(name, size, 1)
         self.words, self.nonterminals, self.train_length = vocabularies["words"], nonterminals, train_length
         self.labels = [*map("N{}".format, range(nonterminals)), *map("T{}".format, range(preterminals))]
         self.grammar = NeuralGrammar(nonterminals, preterminals, len(self.words), symbol_size)
@@ -171,9 +171,6 @@ class PCFGInducer(Model):
 
     def compare(self, gold: Sentence, predicted: Sentence) -> SpanCounts:
         return SpanCounts.compare(gold, predicted)
-
-    def scores(self, counts: SpanCounts) -> dict[str, float]:
-        return counts.scores()
 
 
 def _forms(sentence: Sentence) -> list[str]:

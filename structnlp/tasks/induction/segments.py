@@ -20,14 +20,14 @@ from structnlp.data.files import FilePath, Files
 from structnlp.data.formats.translations import answer_lines, format_translation
 from structnlp.data.writer import write_texts
 from structnlp.learners.expectation import Expectation
-from structnlp.learners.multinomials import Multinomials
 from structnlp.learners.tabular import Schedule
 from structnlp.structures.semi_markov import SemiMarkov
-from structnlp.tasks.induction.estimates import collated, finite, start_near, transfer
+from structnlp.tasks.induction.estimates import finite, start_near, table_with_prior, transfer
 from structnlp.tasks.induction.lattice import Lattice, Lexicon, piece_features
 from structnlp.tasks.induction.pieces import frequent_substrings, frequent_words, linked_words
 from structnlp.tasks.induction.structure_metrics import BoundaryCounts
 from structnlp.tasks.model import Analysis, Reading, Survey
+from structnlp.tasks.setting_checks import in_range, names_in, one_of
 from structnlp.tasks.table_model import TableModel
 
 _CHOICES = {"unit": ("lines", "tokens", "types"), "pieces": ("substrings", "words")}
@@ -79,8 +79,8 @@ class Segmenter(TableModel):
         self._bare = linked_words(known, links, shortest) if self.are_words else {}
         self.pieces = list(self._bare or known)
         self.lexicon = Lexicon(self.pieces, self.are_words, shortest, length_power)
-        prior: dict[str, Any] = {"features": piece_features(self.pieces), "l2": l2} if features else {}
-        self.tables["pieces"] = Multinomials([len(self.pieces)], **(prior or {"smoothing": smoothing}))
+        rows = piece_features(self.pieces) if features else None
+        self.tables["pieces"] = table_with_prior([len(self.pieces)], rows, l2, smoothing)
         self._first_counts: dict[str, Tensor] = {}
 
     @classmethod
@@ -94,12 +94,9 @@ class Segmenter(TableModel):
     def survey(cls, sentences: Sequence[Sentence], settings: Mapping[str, Any]) -> Survey:
         own = dict(settings)
         for name, choices in _CHOICES.items():
-            if own[name] not in choices:
-                raise ValueError(f"model.{name} is {own[name]!r}; expected {' or '.join(choices)}")
-        longest, min_count, links = own.pop("longest"), own.pop("min_count"), own["links"]
-        own["links"] = links.split() if isinstance(links, str) else list(map(str, links))
-        if longest < 1:
-            raise ValueError(f"model.longest is {longest}; expected at least 1")
+            one_of(name, own[name], choices)
+        longest, min_count = in_range("longest", own.pop("longest"), 1), own.pop("min_count")
+        own["links"] = names_in("links", own["links"])
         if own["pieces"] == "words":
             found = frequent_words(_strings(sentences, "lines" if own["unit"] == "lines" else "tokens"), min_count)
         else:
@@ -114,7 +111,7 @@ class Segmenter(TableModel):
     def initialize(self, sentences: Sequence[Sentence], start: Self | None) -> None:
         # From equal weights, L-BFGS would first fit the features that pieces share, and get stuck there.
         uniform = Expectation({"pieces": torch.full([len(self.pieces)], -math.log(len(self.pieces)))})
-        for batch in collated(self, sentences):
+        for batch in self.collated(self.prepare(sentences)):
             uniform.add(self.log_likelihood(batch, uniform.tables))
         self._first_counts = uniform.counts
         super().initialize(sentences, None)
@@ -188,9 +185,6 @@ class Segmenter(TableModel):
 
     def compare(self, gold: Sentence, predicted: Sentence) -> BoundaryCounts:
         return BoundaryCounts.compare(gold, predicted)
-
-    def scores(self, counts: BoundaryCounts) -> dict[str, float]:
-        return counts.scores()
 
     def _segmentations(self, rows: Sequence[Sequence[str]]) -> SemiMarkov:
         return self.lexicon.lattice(rows).segmentations(finite(self)["pieces"])

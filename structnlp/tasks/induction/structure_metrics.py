@@ -2,24 +2,17 @@
 
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from operator import add
-from typing import Self
 
 from structnlp.data import Sentence
 from structnlp.data.sentence import UNKNOWN_HEAD
 from structnlp.tasks.induction.punctuation import is_punctuation, word_places
-from structnlp.tasks.matching import match_scores, percent
+from structnlp.tasks.matching import Counts, match_scores, percent
 
 SHORT = 10  # words, besides punctuation: the length on which dependency induction is usually scored
 
 
-class _Counts:
-    def __add__(self, other: Self) -> Self:
-        return type(self)(*map(add, vars(self).values(), vars(other).values()))
-
-
 @dataclass(frozen=True)
-class HeadCounts(_Counts):
+class HeadCounts(Counts):
     """A word whose head is punctuation counts as a dependent of the nearest word above it."""
 
     words: int = 0
@@ -53,7 +46,7 @@ def _word_heads(sentence: Sentence) -> list[int]:
 
 
 @dataclass(frozen=True)
-class SpanCounts(_Counts):
+class SpanCounts(Counts):
     """Each span counts once, and neither a single word nor the whole sentence does, as every tree has those."""
 
     gold: int = 0
@@ -85,7 +78,7 @@ def _spans(sentence: Sentence) -> set[tuple[int, int]]:
 
 
 @dataclass(frozen=True)
-class BoundaryCounts(_Counts):
+class BoundaryCounts(Counts):
     """Two ways to cut the same characters into words. The two ends of a line are not boundaries."""
 
     gold: int = 0

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Container, Sequence
 
 from structnlp.data import Vocabulary
+from structnlp.tasks.constituency.lexicon import opening_of
 
 
 def truecased_corpus(texts: Sequence[Sequence[str]], kept: Container[str]) -> list[Sequence[str]]:
@@ -12,7 +13,7 @@ def truecased_corpus(texts: Sequence[Sequence[str]], kept: Container[str]) -> li
     >>> truecased_corpus([["“", "The", "end"], ["Rose", "saw", "the", "rose", "Rose"]], kept=())
     [['“', 'the', 'end'], ['Rose', 'saw', 'the', 'rose', 'Rose']]
     """
-    inside = Counter(word for words in texts for word in words[_opening(words) + 1 :])
+    inside = Counter(word for words in texts for word in words[opening_of(words) + 1 :])
     return [_lowered(words, lambda word: word not in kept and inside[word.lower()] > inside[word]) for words in texts]
 
 
@@ -25,10 +26,6 @@ def truecased(words: Sequence[str], known: Vocabulary, kept: Container[str]) -> 
     return _lowered(words, lambda word: word not in kept and rank(word.lower()) < rank(word))
 
 
-def _opening(words: Sequence[str]) -> int:
-    return next((at for at, word in enumerate(words) if word[:1].isalnum()), 0)
-
-
 def _lowered(words: Sequence[str], should_lower: Callable[[str], bool]) -> Sequence[str]:
-    at = _opening(words)
+    at = opening_of(words)
     return [*words[:at], words[at].lower(), *words[at + 1 :]] if words and should_lower(words[at]) else words

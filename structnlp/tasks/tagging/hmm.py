@@ -17,6 +17,7 @@ from structnlp.nn.padding import length_mask, lengths_of, pieces
 from structnlp.schemes import OUTSIDE, allows_transition
 from structnlp.structures.trigram_chain import TrigramChain
 from structnlp.tasks.model import Survey
+from structnlp.tasks.setting_checks import above_zero, in_range
 from structnlp.tasks.tagging import codec
 from structnlp.tasks.tagging.candidate_tags import CandidateTags, form_names
 from structnlp.tasks.tagging.metrics import TaggingCounts
@@ -59,11 +60,9 @@ class HMMTagger(Tagger):
         super().__init__(vocabularies, scheme=scheme)
         if order not in (2, 3):
             raise ValueError(f"model.order is {order}; expected 2 for bigrams or 3 for trigrams")
-        if smoothing <= 0 or candidates < 2:
-            wrong = f"smoothing is {smoothing}; expected more than 0"
-            raise ValueError(f"model.{wrong if smoothing <= 0 else f'candidates is {candidates}; expected at least 2'}")
         self.forms, self.tag_map = vocabularies["forms"], TagMap(vocabularies["tag_map"])
-        self.order, self.smoothing, self.slots = order, smoothing, min(candidates, len(self.tags))
+        self.order, self.smoothing = order, above_zero("smoothing", smoothing)
+        self.slots = min(in_range("candidates", candidates, 2), len(self.tags))
         self.batch_words = _BATCH_SCORES // (len(self.tags) + self.slots**3) + 1
         self.keys, self.counts = nn.ParameterDict(), nn.ParameterDict()
         self._set_keys({name: torch.zeros(0, dtype=torch.int64) for name in _TABLES})
@@ -95,9 +94,8 @@ class HMMTagger(Tagger):
         vars(self).pop("_estimates", None)
 
     def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *others: Any) -> None:
-        self._set_keys(
-            {name: state_dict[f"{prefix}keys.{name}"].clone() for name in _TABLES}
-        )  # the data set the shapes
+        # The training data set the shapes.
+        self._set_keys({name: state_dict[f"{prefix}keys.{name}"].clone() for name in _TABLES})
         super()._load_from_state_dict(state_dict, prefix, *others)
 
     def prepare(self, sentences: Sequence[Sentence]) -> list[Events]:

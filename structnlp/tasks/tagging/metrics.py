@@ -1,16 +1,16 @@
 """Tag accuracy, and span F1 counted as the CoNLL shared tasks' conlleval does."""
 
 from dataclasses import dataclass
-from operator import add, eq
+from operator import eq
 
 from structnlp.data import Sentence
 from structnlp.schemes import Span, is_span_tag, spans_from_tags
-from structnlp.tasks.matching import match_scores, percent
+from structnlp.tasks.matching import Counts, match_scores, percent
 
 
 @dataclass(frozen=True)
-class TaggingCounts:
-    """Counts that add up over sentences and processes. A span is correct if its ends and its label are."""
+class TaggingCounts(Counts):
+    """A span is correct if its ends and its label are."""
 
     words: int = 0
     correct_tags: int = 0
@@ -30,9 +30,6 @@ class TaggingCounts:
             return cls(len(gold), correct_tags)
         gold_spans, predicted_spans = _spans(gold, gold.tags), _spans(predicted, predicted.tags)
         return cls(len(gold), correct_tags, len(gold_spans), len(predicted_spans), len(gold_spans & predicted_spans))
-
-    def __add__(self, other: "TaggingCounts") -> "TaggingCounts":
-        return TaggingCounts(*map(add, vars(self).values(), vars(other).values()))
 
     def scores(self, *, spans: bool) -> dict[str, float]:
         """``accuracy`` and, with ``spans``, ``f1``, ``precision`` and ``recall``, in percent."""

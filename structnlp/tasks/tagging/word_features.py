@@ -1,5 +1,6 @@
 """Scores each tag at each word, from templates or from a user's function."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import Self
 
@@ -20,15 +21,16 @@ WORDS = Kind()
 FUNCTION_FEATURES = "features"  # the name of their vocabulary
 
 
-class WordFeatures(nn.Module):
+class WordFeatures(nn.Module, ABC):
     index: IndexedFeatures
 
+    @abstractmethod
     def initialize(self, sentences: Sequence[Sentence], tags: np.ndarray, start: Self | None) -> None:
         """Index the features of the training words, whose ``tags`` come one sentence after another."""
-        raise NotImplementedError
 
+    @abstractmethod
     def bags(self, sentences: Sequence[Sentence]) -> Bags:
-        raise NotImplementedError
+        """The features of each word."""
 
     def forward(self, bags: Bags, lengths: np.ndarray) -> Tensor:
         """``[B, N, tags]``."""

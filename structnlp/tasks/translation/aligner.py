@@ -19,6 +19,7 @@ from structnlp.errors import InputError
 from structnlp.structures.word_alignment import WordAlignment
 from structnlp.tasks.answers import as_dict, as_sentence
 from structnlp.tasks.model import Reading, check_answer_count
+from structnlp.tasks.setting_checks import one_of
 from structnlp.tasks.translation.align_model import SIDES, AlignmentModel, Learning
 from structnlp.tasks.translation.metrics import LinkCounts
 from structnlp.tasks.translation.parallel import ParallelModel
@@ -43,8 +44,7 @@ class Aligner(AlignmentModel, ParallelModel):
     def __init__(
         self, vocabularies: Mapping[str, Vocabulary], *, symmetrization: str, threshold: float, **learning: Any
     ) -> None:
-        if symmetrization not in METHODS:
-            raise ValueError(f"model.symmetrization is {symmetrization!r}; expected one of {', '.join(METHODS)}")
+        one_of("symmetrization", symmetrization, METHODS)
         if not 0 < threshold <= 1:
             raise ValueError(f"model.threshold is {threshold}; expected above 0 and at most 1")
         sides = [SIDES[ONE_WAY.index(symmetrization)]] if symmetrization in ONE_WAY else SIDES

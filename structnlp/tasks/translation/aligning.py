@@ -42,13 +42,9 @@ def untrained_aligner(pairs: Sequence[Sentence], **settings: Any) -> Aligner:
     return model
 
 
-def collated_batches(model: Aligner, examples: Sequence[np.ndarray]) -> list[Any]:
-    return [model.collate(batch) for _, batch in model.batched(examples)]
-
-
 def align_corpus(pairs: Sequence[Sentence], **settings: Any) -> Links:
     """Train an aligner by EM on the pairs' words, and give their links. For ``settings``, see `untrained_aligner`."""
     model = untrained_aligner(pairs, **settings)
     examples = model.prepare(pairs)
-    fit(model, collated_batches(model, examples))
+    fit(model, list(model.collated(examples)))
     return Links(*model.eval().align(examples))

@@ -1,4 +1,4 @@
-"""BLEU for many translations at once, from counts that add up over sentences."""
+"""The counts of BLEU for many translations at once, whose words are numbers."""
 
 import numpy as np
 
@@ -13,14 +13,6 @@ def bleu_counts(translations: Ragged, references: Ragged) -> np.ndarray:
     _count_matches(*translations, *references, matches, np.empty(references.lengths.max(), np.int64))
     totals = (translations.lengths[:, None] - np.arange(BLEU_ORDER)).clip(min=0)
     return np.column_stack([matches, totals, references.lengths]).astype(np.int32)
-
-
-def bleu(counts: np.ndarray) -> np.ndarray:
-    """In percent, for each row of summed counts; equal to `BleuCounts.scores`."""
-    matches, totals = counts[..., :BLEU_ORDER], counts[..., BLEU_ORDER:-1].clip(min=1)
-    precisions = np.where(matches, matches, 0.5 ** np.cumsum(matches == 0, axis=-1)) / totals
-    brevity = np.minimum(1 - counts[..., -1] / totals[..., 0], 0)
-    return 100 * np.exp(brevity + np.log(precisions).mean(axis=-1)) * (counts[..., 0] > 0) * (counts[..., -2] > 0)
 
 
 @compiled

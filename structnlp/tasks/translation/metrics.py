@@ -1,21 +1,22 @@
 """The alignment error rate (Och and Ney 2003) and BLEU (Papineni et al. 2002)."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import add
 from typing import Self
 
+import numpy as np
+
 from structnlp.data import Sentence
-from structnlp.tasks.matching import percent
+from structnlp.tasks.matching import Counts, percent
 
 BLEU_ORDER = 4
 
 
 @dataclass(frozen=True)
-class LinkCounts:
-    """Counts that add up over sentences and processes. A sure link is also a possible one."""
+class LinkCounts(Counts):
+    """A sure link is also a possible one."""
 
     predicted: int = 0
     sure: int = 0
@@ -28,9 +29,6 @@ class LinkCounts:
             raise ValueError("the alignment error rate needs links in both sentences")
         sure, found = set(gold.links), {*predicted.links, *(predicted.possible_links or ())}
         return cls(len(found), len(sure), len(found & sure), len(found & sure.union(gold.possible_links or ())))
-
-    def __add__(self, other: Self) -> Self:
-        return type(self)(*map(add, vars(self).values(), vars(other).values()))
 
     def scores(self) -> dict[str, float]:
         """``aer``, ``precision`` against the possible links and ``recall`` of the sure ones, in percent."""
@@ -67,15 +65,18 @@ class BleuCounts:
         return type(self)(self.reference_words + other.reference_words, tuple(matches), tuple(totals))
 
     def scores(self) -> dict[str, float]:
-        """``bleu`` in percent. As in sacrebleu, orders with no match count 1/2 of one, then 1/4, and so on."""
-        if not all(self.totals) or not any(self.matches):
-            return {"bleu": 0.0}
-        log_precisions, stand_in = 0.0, 1.0
-        for matches, total in zip(self.matches, self.totals, strict=True):
-            stand_in /= 1 if matches else 2
-            log_precisions += math.log((matches or stand_in) / total)
-        brevity = min(0.0, 1 - self.reference_words / self.totals[0])
-        return {"bleu": 100 * math.exp(brevity + log_precisions / BLEU_ORDER)}
+        return {"bleu": float(bleu(np.array([*self.matches, *self.totals, self.reference_words])))}
+
+
+def bleu(counts: np.ndarray) -> np.ndarray:
+    """In percent, for each row of matches by order, n-grams by order and the references' length.
+
+    As in sacrebleu, orders with no match count 1/2 of one, then 1/4, and so on.
+    """
+    matches, totals = counts[..., :BLEU_ORDER], counts[..., BLEU_ORDER:-1].clip(min=1)
+    precisions = np.where(matches, matches, 0.5 ** np.cumsum(matches == 0, axis=-1)) / totals
+    brevity = np.minimum(1 - counts[..., -1] / totals[..., 0], 0)
+    return 100 * np.exp(brevity + np.log(precisions).mean(axis=-1)) * (counts[..., 0] > 0) * (counts[..., -2] > 0)
 
 
 def _ngrams(words: Sequence[str], order: int) -> Counter[tuple[str, ...]]:

@@ -13,8 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from structnlp.nn.jit import compiled
-from structnlp.tasks.translation.bleu import bleu
-from structnlp.tasks.translation.metrics import BLEU_ORDER
+from structnlp.tasks.translation.metrics import BLEU_ORDER, bleu
 from structnlp.tasks.translation.ragged import offsets
 
 _LARGEST_STEP = 0.01  # C

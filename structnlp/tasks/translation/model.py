@@ -1,6 +1,5 @@
 """What every translator shares: its tables and language models, their training, and its answers."""
 
-import difflib
 import logging
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -16,9 +15,10 @@ from torch import nn
 
 from structnlp.data import Sentence, Vocabulary
 from structnlp.data.files import FilePath
-from structnlp.errors import InputError
+from structnlp.errors import InputError, suggestion
 from structnlp.tasks.model import Analysis, Model, Survey
 from structnlp.tasks.self_trained import SelfTrained, Workspace
+from structnlp.tasks.setting_checks import names_in
 from structnlp.tasks.stages import Stages
 from structnlp.tasks.stored import Stored
 from structnlp.tasks.translation.arpa import write_arpa
@@ -67,20 +67,18 @@ class Translator(TranslatingModel, SelfTrained):
         self.feature_names = [*SHARED_WEIGHTS, *self.own_weights]
         first = torch.tensor([*SHARED_WEIGHTS.values(), *self.own_weights.values()], dtype=torch.float64)
         self.weights = nn.Parameter(first, requires_grad=False)
-        self._without = {self.recipe.without} if isinstance(self.recipe.without, str) else set(self.recipe.without)
+        self._without = set(names_in("without", self.recipe.without))
         for name in self._without - set(self.feature_names):
-            names = difflib.get_close_matches(str(name), self.feature_names, n=1) or self.feature_names
-            raise InputError(f"model.without holds {name!r}; expected a feature: {', '.join(names)}")
+            hint = suggestion(name, self.feature_names, f"expected one of {', '.join(self.feature_names)}")
+            raise InputError(f"model.without holds {name!r}, which is no feature; {hint}")
 
     @classmethod
     def survey(cls, sentences: Sequence[Sentence], settings: Mapping[str, Any]) -> Survey:
         """The vocabularies wait for `fit`, as the segmenter and the user's tables change them."""
         words = set(chain.from_iterable(chain(each.words, each.target or ()) for each in sentences))
         segmenter = {"segmenter_json": survey_segmenter(settings["segmenter"])} if settings["segmenter"] else {}
-        if (escaped := is_escaped(words) if settings["escaped"] == "auto" else settings["escaped"]) not in (
-            True,
-            False,
-        ):
+        escaped = is_escaped(words) if settings["escaped"] == "auto" else settings["escaped"]
+        if not isinstance(escaped, bool):
             raise InputError(f"model.escaped is {escaped!r}; expected auto, true or false")
         return {}, {**settings, "escaped": escaped, **segmenter}
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any
 
 from structnlp.data import Sentence, read_lines_of_words, read_pairs
 from structnlp.data.files import FilePath, Files
@@ -27,9 +26,6 @@ class ParallelModel(Model):
         if reading.purpose == "train":
             return iter(trainable_pairs(read_pairs(path, reading.encoding), cls.max_words))
         return read_pairs(path, reading.encoding, cls.max_words)
-
-    def scores(self, counts: Any) -> dict[str, float]:
-        return counts.scores()
 
 
 class TranslatingModel(ParallelModel):

@@ -4,17 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from structnlp.errors import InputError
 from structnlp.tasks.model import MOST_ANSWERS
+from structnlp.tasks.setting_checks import in_range
 
 LONGEST_PHRASE = 100
+MOST_KEPT = 10**9  # by a beam or a list, which is as good as no limit
 _HIGHEST_ORDER = 20
 _RANGES = {
     "longest_phrase": (1, LONGEST_PHRASE),
     "order": (1, _HIGHEST_ORDER),
     "classes": (0, 5_000),
     "class_order": (1, _HIGHEST_ORDER),
-    "options": (1, 10**9),
+    "options": (1, MOST_KEPT),
     "tuning_k": (2, MOST_ANSWERS),
 }
 
@@ -41,10 +42,4 @@ class Recipe:
 
     def __post_init__(self) -> None:
         for name, limits in _RANGES.items():
-            check_range(name, getattr(self, name), *limits)
-
-
-def check_range(name: str, value: int, least: int, most: int) -> int:
-    if not least <= value <= most:
-        raise InputError(f"model.{name} is {value}; expected from {least} to {most:,}")
-    return value
+            in_range(name, getattr(self, name), *limits)

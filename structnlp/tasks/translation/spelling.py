@@ -31,6 +31,10 @@ def vocabulary_of(sentences: Iterable[Iterable[str]]) -> Vocabulary:
     return Vocabulary.build(chain.from_iterable(sentences), reserved=_RESERVED, unknown=_RESERVED[0])
 
 
+def unescaped(word: str) -> str:
+    return _ESCAPE.sub(lambda escape: _SIGNS[escape[0]], word)
+
+
 def is_escaped(words: Iterable[str]) -> bool:
     """Whether this looks like the output of Moses's tokeniser, with more escapes than signs that they stand for."""
     rest, escapes = _ESCAPE.subn("", " ".join(words))
@@ -50,8 +54,8 @@ class Spelling(dict[str, int]):
         self.listed: set[str] = set()  # a file's words, where it lists them first; none of them stands for another
 
     def __missing__(self, written: str) -> int:
-        unescaped = _ESCAPE.sub(lambda escape: _SIGNS[escape[0]], written)
-        first, second = (written, unescaped) if self._escaped else (unescaped, written)
+        plain = unescaped(written)
+        first, second = (written, plain) if self._escaped else (plain, written)
         word = second if first not in self._known and second in self._known and second not in self.listed else first
         self[written] = self._numbers.setdefault(word, len(self._numbers))
         return self[written]

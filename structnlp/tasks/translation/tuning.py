@@ -11,7 +11,8 @@ import numpy as np
 from structnlp.data import Sentence, open_output
 from structnlp.tasks.self_trained import Workspace
 from structnlp.tasks.stages import digest
-from structnlp.tasks.translation.bleu import bleu, bleu_counts
+from structnlp.tasks.translation.bleu import bleu_counts
+from structnlp.tasks.translation.metrics import bleu
 from structnlp.tasks.translation.mira import Lists, optimise
 from structnlp.tasks.translation.ragged import Ragged
 

@@ -45,12 +45,12 @@ class Cascade:
     ) -> None:
         self._attributes, self._conventions, self._lowercase = attributes, conventions, lowercase
         self._tagger, self._pruner, self._inventory = tagger, pruner, pruner.inventory
-        self._taggers = Jackknife("tagger", tagger, folds, self._for_tagger)
-        self._pruners = Jackknife("pruner", pruner, folds, self._for_pruner)
+        self._taggers, self._pruners = Jackknife("tagger", tagger, folds), Jackknife("pruner", pruner, folds)
         self._training: tuple[Sequence[Sentence], list[Example]] = ((), [])
 
     def stages(self) -> list[Stage]:
-        return [*self._taggers.stages(_TAGGER_EPOCHS), *self._pruners.stages(_PRUNER_EPOCHS)]
+        taggers = self._taggers.stages(self._for_tagger, _TAGGER_EPOCHS)
+        return taggers + self._pruners.stages(self._for_pruner, _PRUNER_EPOCHS)
 
     def gold(self, sentence: Sentence) -> np.ndarray:
         return self._inventory.encode(derivation_of(sentence, self._conventions))

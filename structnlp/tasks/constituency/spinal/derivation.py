@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from structnlp.data.tree import ROOT, Tree
 from structnlp.schemes import Span
-from structnlp.tasks.constituency.heads import HeadRules
+from structnlp.tasks.constituency.heads import HeadRules, headed_rules
 
 Spine = tuple[str, ...]
 
@@ -113,18 +113,15 @@ def derive(tree: Tree, tags: Sequence[str], head_rules: HeadRules) -> Derivation
     """The derivation whose `Derivation.tree` is ``tree``."""
     count = len(tree)
     derivation = Derivation([(tag,) for tag in tags], [0] * count, [0] * count, [False] * count)
-    head_words: dict[int, int] = {}  # by first word, for the widest phrase so far that starts there
     left_copied = [False] * count  # whether the top of the word's spine has a copy with left modifiers
-    rules = list(tree.rules(tags)) if count else []
-    for index in reversed(range(len(rules))):
-        parent, children = rules[index]
-        if not index and len(children) == 1 and children[0].label != ROOT:
+    rules = headed_rules(tree, tags, head_rules)
+    for parent, children, at, words in rules:
+        is_root = parent is rules[-1].parent
+        if is_root and len(children) == 1 and children[0].label != ROOT:
             break
-        words = [head_words.get(child.first, child.first) for child in children]
-        at = head_rules(parent.label, [child.label for child in children])
         head, left, right = words[at], words[:at], words[at + 1 :]
         spine = derivation.spines[head]
-        repeats = index > 0 and len(spine) > 1 and spine[-1] == parent.label
+        repeats = not is_root and len(spine) > 1 and spine[-1] == parent.label
         # Rebuilding stacks right copies below left ones, so a right one above a left one must be a node of its own.
         if repeats and bool(left) != bool(right) and not (right and left_copied[head]):
             derivation.regular[left[-1] if left else right[0]] = True
@@ -134,5 +131,4 @@ def derive(tree: Tree, tags: Sequence[str], head_rules: HeadRules) -> Derivation
             left_copied[head] = False
         for word in left + right:
             derivation.heads[word], derivation.positions[word] = head + 1, len(spine) - 1
-        head_words[parent.first] = head
     return derivation

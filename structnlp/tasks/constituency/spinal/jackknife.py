@@ -20,14 +20,14 @@ class Jackknife:
     Each part is a run of sentences, so that it has as many new words as another text would.
     """
 
-    def __init__(self, name: str, model: Trainable, folds: int, prepare: Prepare) -> None:
-        self.name, self.model, self.folds, self.prepare = name, model, folds, prepare
+    def __init__(self, name: str, model: Trainable, folds: int) -> None:
+        self.name, self.model, self.folds = name, model, folds
         self.copies: list[Trainable] = []
 
-    def stages(self, epochs: int) -> list[Stage]:
+    def stages(self, prepare: Prepare, epochs: int) -> list[Stage]:
         self.copies = [deepcopy(self.model) for _ in range(self.folds)]
         self.model.requires_grad_(False)
-        return [Stage(f"{self.name}-{fold + 1}", _Fold(self, fold), epochs) for fold in range(self.folds)]
+        return [Stage(f"{self.name}-{fold + 1}", _Fold(self, fold, prepare), epochs) for fold in range(self.folds)]
 
     def held_out(self, count: int) -> list[tuple[Trainable, range]]:
         """Each copy, with those of so many training sentences that it does not see."""
@@ -43,12 +43,13 @@ class Jackknife:
 class _Fold(Trainable):
     is_linear = True
 
-    def __init__(self, whole: Jackknife, number: int) -> None:
+    def __init__(self, whole: Jackknife, number: int, prepare: Prepare) -> None:
         super().__init__()
         self.whole, self.number, self.model = whole, number, whole.copies[number]
+        self._prepare_all = prepare
 
     def prepare(self, sentences: Sequence[Sentence]) -> Sequence[Any]:
-        examples, part = self.whole.prepare(sentences), self.whole.held_out(len(sentences))[self.number][1]
+        examples, part = self._prepare_all(sentences), self.whole.held_out(len(sentences))[self.number][1]
         return [*examples[: part.start], *examples[part.stop :]] or examples
 
     def cost(self, length: int) -> float:

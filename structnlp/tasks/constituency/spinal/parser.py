@@ -23,6 +23,7 @@ from structnlp.tasks.constituency.spinal.reading import reader
 from structnlp.tasks.constituency.spinal.scorer import Scorer
 from structnlp.tasks.linear import UNKNOWN
 from structnlp.tasks.model import Analysis, Stage, Survey
+from structnlp.tasks.setting_checks import in_range
 from structnlp.tasks.tagging.feature_chain import FeatureChain
 from structnlp.tasks.tagging.word_features import WORDS, TemplateFeatures
 
@@ -78,8 +79,7 @@ class SpinalParser(LooseningParser):
     def survey(cls, sentences: Sequence[Sentence], settings: Mapping[str, Any]) -> Survey:
         conventions, settings = survey_conventions(sentences, settings)
         for name, least, most in (("alpha", 0, 1), ("margin", 0, 100), ("folds", 2, 20)):
-            if not least <= settings[name] <= most:
-                raise ValueError(f"model.{name} is {settings[name]}; expected a number from {least} to {most}")
+            in_range(name, settings[name], least, most)
         templates = {}
         for name, kind in _KINDS.items():
             columns = [] if name == "tag" else TAGGED + PRUNED * (name in layout.KINDS_OF_PART)

@@ -7,11 +7,12 @@ import numpy as np
 
 from structnlp.data import Vocabulary
 from structnlp.nn.jit import in_pieces
+from structnlp.tasks.setting_checks import in_range
 from structnlp.tasks.translation import stacks
 from structnlp.tasks.translation.derivations import Derivations, Found
 from structnlp.tasks.translation.model import Batch, Translator
 from structnlp.tasks.translation.moves import ORDER_WEIGHTS, WIDEST_LIMIT, Moves
-from structnlp.tasks.translation.recipe import check_range
+from structnlp.tasks.translation.recipe import MOST_KEPT
 
 
 class PhraseTranslator(Translator):
@@ -19,8 +20,8 @@ class PhraseTranslator(Translator):
 
     def __init__(self, vocabularies: Mapping[str, Vocabulary], *, beam: int, distortion_limit: int, **shared: Any):
         super().__init__(vocabularies, **shared)
-        self.beam = check_range("beam", beam, 1, 10**9)
-        self.distortion_limit = check_range("distortion_limit", distortion_limit, 0, WIDEST_LIMIT)
+        self.beam = in_range("beam", beam, 1, MOST_KEPT)
+        self.distortion_limit = in_range("distortion_limit", distortion_limit, 0, WIDEST_LIMIT)
 
     def search(self, batch: Batch, weights: np.ndarray, k: int) -> Derivations:
         options, table, lm = batch.options, self.table.value, self.lm

@@ -1,6 +1,5 @@
 """The parses of a corpus's target side, as arrays."""
 
-import html
 import logging
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -11,6 +10,7 @@ from structnlp.data import Sentence
 from structnlp.data.tree import ROOT
 from structnlp.tasks.constituency.parser import ConstituencyParser
 from structnlp.tasks.constituency.spinal.derivation import Derivation, derive
+from structnlp.tasks.translation.spelling import unescaped
 from structnlp.tasks.translation.syntax.adjunctions import FIRST_MOVE, TOP, Spines
 
 _log = logging.getLogger(__name__)
@@ -53,5 +53,5 @@ def parse_corpus(parser: ConstituencyParser, sentences: Sequence[Sequence[str]])
     _log.info("Parsing %s target words", f"{sum(map(len, sentences)):,}")
     most = parser.max_words
     parts = (words[first : first + most] for words in sentences for first in range(0, len(words), most))
-    answers = parser.annotate(Sentence([html.unescape(word) or word for word in words]) for words in parts)
+    answers = parser.annotate(Sentence(list(map(unescaped, words))) for words in parts)
     return Parses.of(derive(each.tree, each.tags, parser.conventions.head_rules) for each in answers)  # type: ignore[arg-type]

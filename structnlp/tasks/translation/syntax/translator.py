@@ -13,6 +13,7 @@ from structnlp.nn.jit import in_pieces
 from structnlp.tasks.constituency.spinal.derivation import Derivation
 from structnlp.tasks.model import Model
 from structnlp.tasks.self_trained import Workspace
+from structnlp.tasks.setting_checks import above_zero, in_range
 from structnlp.tasks.stages import Stages
 from structnlp.tasks.stored import Stored
 from structnlp.tasks.translation.derivations import Derivations
@@ -20,7 +21,7 @@ from structnlp.tasks.translation.model import Batch, Translator
 from structnlp.tasks.translation.moves import ORDER_WEIGHTS, WIDEST_LIMIT, Moves
 from structnlp.tasks.translation.options import Options
 from structnlp.tasks.translation.pipeline import Corpus
-from structnlp.tasks.translation.recipe import check_range
+from structnlp.tasks.translation.recipe import MOST_KEPT
 from structnlp.tasks.translation.syntax.adjunctions import LEFT
 from structnlp.tasks.translation.syntax.decoder import Beams, Decoder
 from structnlp.tasks.translation.syntax.entries import Analyses, analyse_entries
@@ -56,15 +57,14 @@ class SyntaxTranslator(Translator):
         super().__init__(vocabularies, **shared)
         if self.recipe.phrase_table:
             raise InputError("model.phrase_table cannot be used here, as its entries have no syntax")
-        if not syntax_smoothing > 0:
-            raise InputError(f"model.syntax_smoothing is {syntax_smoothing}; expected a number above 0")
-        self._parser, self._treebank, self._smoothing = parser, treebank, syntax_smoothing
-        self._most_analyses, self._epochs = check_range("analyses", analyses, 1, 10**9), reordering_epochs
+        self._parser, self._treebank = parser, treebank
+        self._smoothing = above_zero("syntax_smoothing", syntax_smoothing)
+        self._most_analyses, self._epochs = in_range("analyses", analyses, 1, MOST_KEPT), reordering_epochs
         self.beams = Beams(
-            check_range("beam", beam, 1, 10**9),
-            check_range("parses", parses, 1, 10**9),
+            in_range("beam", beam, 1, MOST_KEPT),
+            in_range("parses", parses, 1, MOST_KEPT),
             float(margin),
-            check_range("distortion_limit", distortion_limit, 0, WIDEST_LIMIT),
+            in_range("distortion_limit", distortion_limit, 0, WIDEST_LIMIT),
         )
         self.grammar, self.analyses, self.reordering = Stored(Grammar), Stored(Analyses), Stored(ReorderingWeights)
 
