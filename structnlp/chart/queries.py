@@ -67,8 +67,7 @@ def runs_deep(query: Query) -> bool:
 
 
 def runs_along_labels(query: Query) -> bool:
-    """Whether the chart is a sequence of rows, each over the labels on the last axis of the first scores."""
+    """Whether the chart's work is matrix products, over labels like those on the last axis of the first scores."""
     source = program_of(query.recurrence)
-    labels = source.inputs[0].shape[-1:]
-    is_plain = bool(labels) and labels[0].terms.keys() <= set(source.sizes) and not source.lists
-    return is_plain and runs_deep(query) and all(each.shape[-1:] in (labels, ()) for each in source.written("chart"))
+    labels = find_labels(source)
+    return labels is not None and len(source.inputs[0].shape) - 1 in labels.axes[source.inputs[0]]

@@ -205,19 +205,20 @@ class NarrowScaled(Scaled):
     may_give_up = True
 
     EXACT = 2.0**20
-    NEGLIGIBLE = -(2.0**28)
+    NEGLIGIBLE = -(2.0**29)
     LOWEST = -(2.0**120)
 
     def lift(self, score: Expr) -> Fields:
         high = float(numpy.float32(_LOG2_E))
         level = apply("round", score * high)
         fraction = apply("multiply_add", score, high, level * -1) + score * (_LOG2_E - high)
-        fraction = where(level < self.NEGLIGIBLE, 0, fraction)
+        inexact = where(level > self.NEGLIGIBLE, Const(math.nan, score.type), 0)
+        fraction = where(level * level > self.EXACT**2, inexact, fraction)
         level = where(score.equals(-math.inf), score, apply("maximum", level, -(2.0**80)))  # finite stays finite
-        return self._weight(level, apply("exp2_small", fraction))
+        return {"level": level, "mantissa": apply("exp2_small", fraction)}
 
     def _weight(self, level: Expr, mantissa: Expr) -> Fields:
-        mantissa = where((level < -self.EXACT) & (level > 2 * self.NEGLIGIBLE), math.nan, mantissa)
+        mantissa = where((level < -self.EXACT) & (level > self.NEGLIGIBLE), math.nan, mantissa)
         return super()._weight(level, where(level > self.EXACT, math.nan, mantissa))
 
     def total(self, weight: Fields) -> Expr:

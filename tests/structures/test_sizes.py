@@ -30,6 +30,7 @@ AWKWARD = {
     "constituency-65x17": (sn.ConstituencyTree, Constituents(17), 65),
     "constituency-17x130": (sn.ConstituencyTree, Constituents(130), 17),
     "pcfg-9x17x33": (sn.PCFG, Parses(17, 33), 9),
+    "pcfg-9x17x8": (sn.PCFG, Parses(17, 8), 9),
     "pcfg-17x3x1": (sn.PCFG, Parses(3, 1), 17),
     "alignment-33x63": (sn.MonotoneAlignment, Paths(63), 33),
 }
