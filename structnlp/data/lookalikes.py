@@ -1,6 +1,7 @@
 """Files that would pass for what they are not, and give the wrong words or labels."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from itertools import chain, pairwise
@@ -16,6 +17,7 @@ _MOST = 0.6
 _MOST_STRAY = 0.05  # of the tags, in a corpus that is meant to mark spans
 _FEWEST_ROWS = 3  # less may be chance
 _FEWEST_SENTENCES = 20
+_TREEBANK_ROW = re.compile(r"(?=.*\t_(\t|$))1(\t[^\t]*){5}\t(\d+|_)(\t[^\t]*){1,3}")  # of a sentence's first word
 
 
 def mostly(votes: Iterable[object]) -> bool:
@@ -27,6 +29,12 @@ def mostly(votes: Iterable[object]) -> bool:
 def refuse_json(path: str, rows: list[str]) -> None:
     if mostly(row.lstrip().startswith(('{"', '["')) and row.endswith(("}", "]", ",")) for row in rows):
         raise InputError(f"is JSON; expected one of the text formats, such as CoNLL columns {_overruled('text')}", path)
+
+
+def refuse_treebank_row(line: str, path: str, number: int) -> None:
+    """Where any line at all would pass for a sentence."""
+    if line.startswith("1\t") and _TREEBANK_ROW.fullmatch(line):
+        raise InputError("is CoNLL-U or CoNLL-X; expected plain text, with a sentence on each line", path, number)
 
 
 def refuse_other_table(path: str, sentences: list[list[str]]) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 from structnlp.data.files import FilePath, Files, input_name, is_standard_stream, read_texts
 from structnlp.data.formats.common import split_tokens
 from structnlp.data.formats.links import parse_links
+from structnlp.data.lookalikes import refuse_treebank_row
 from structnlp.data.reader import read_sentences
 from structnlp.data.sentence import Sentence, Source
 from structnlp.errors import InputError
@@ -39,7 +40,10 @@ def read_lines_of_words(
     path: FilePath | None, encoding: str | None = None, max_words: int | None = None
 ) -> Iterator[Sentence]:
     """Stream a sentence for each line. No token has a special meaning."""
-    return read_sentences(path, "text", encoding, gold=None, max_words=max_words, keep_lines=True)
+    for sentence in read_sentences(path, "text", encoding, gold=None, max_words=max_words, keep_lines=True):
+        if source := sentence.source:
+            refuse_treebank_row(source.lines[0], source.path, source.numbers[0])
+        yield sentence
 
 
 def read_in_step(paths: Sequence[FilePath], encoding: str | None) -> list[list[str]]:
@@ -136,6 +140,7 @@ def _read_joined(path: FilePath | None, encoding: str | None, max_words: int | N
 
 
 def _words(line: str, max_words: int | None, name: str, number: int) -> list[str]:
+    refuse_treebank_row(line, name, number)
     words = split_tokens(line)
     if max_words is not None and len(words) > max_words:
         raise InputError(f"the sentence has {len(words):,} words; the limit is {max_words:,}", name, number)

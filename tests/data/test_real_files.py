@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from test_reading import WAYS_OF_SAVING
+from test_reading import CONLLU, WAYS_OF_SAVING
 from test_writing import seeded, spaced_tokens, tokens
 
-from structnlp.data import Sentence, read_pairs, read_sentences
+from structnlp.data import Sentence, read_lines_of_words, read_pairs, read_sentences
 from structnlp.data.files import MAX_LINE, read_texts
 from structnlp.data.formats.common import MAX_BLOCK
 from structnlp.data.vectors import read_vectors
@@ -74,7 +74,7 @@ def test_every_scheme_gives_the_same_spans(file, scheme):
     [
         (lambda: b"a b\n" + b"word " * (MAX_LINE // 4), "line 2: the line has over 10,000,000 characters"),
         (lambda: b"a O\n\n" + b"a O\nb O\n" * MAX_BLOCK, "line 3: no blank line ends this sentence within 250,000"),
-        (lambda: b"(S (N a)\n" + b"(N a)\n" * 2 * MAX_BLOCK, "line 1: unbalanced brackets: .* 250,000 words"),
+        (lambda: b"(S (N a)\n" + b"(N a)\n" * 2 * MAX_BLOCK, "line 1: the tree that opens here has over 250,000 words"),
         (lambda: b"(S (N a) (\n" + b"a b c\n" * MAX_BLOCK, r"line 12: expected \(tag word\)"),
     ],
 )
@@ -108,6 +108,13 @@ def test_blank_lines_at_the_end_leave_a_pair_for_each_source_line(file, blanks, 
     texts = ["".join(f"{n}\t" * is_numbered + line for n, line in enumerate(text.splitlines(True))) for text in SIDES]
     paths = [file(text + "\n" * blanks[side], str(side)) for side, text in enumerate(texts)]
     assert list(read_pairs(paths)) == PAIRS + [EMPTY] * blanks[0]
+
+
+def test_a_treebank_is_not_taken_for_a_side_of_parallel_text(file):
+    path = file(CONLLU)
+    for sentences in (read_lines_of_words(path), read_pairs([path, path])):
+        with pytest.raises(InputError, match="line 2: is CoNLL-U or CoNLL-X; expected plain text"):
+            list(sentences)
 
 
 def test_the_last_pair_may_have_no_links_before_extra_blank_lines(file):

@@ -56,7 +56,7 @@ class _OpenTree:
 
     def open(self, label: str, line: int) -> None:
         if len(self.unclosed) >= MAX_DEPTH:
-            raise self.unbalanced(f"it is {MAX_DEPTH:,} brackets deep, which is the limit, on line {line}")
+            raise self._over_limit(f"is over {MAX_DEPTH:,} brackets deep", line)
         if label in _ROOTS and not self.phrases and not self.leaves:
             self.root = self.root if self.unclosed else label
             self.unclosed.append((None, 0, label))
@@ -73,7 +73,7 @@ class _OpenTree:
 
     def add_leaf(self, tag: str, leaf: str, line: int) -> None:
         if len(self.leaves) >= MAX_BLOCK:
-            raise self.unbalanced(f"it has {MAX_BLOCK:,} words, which is the limit, on line {line}")
+            raise self._over_limit(f"has over {MAX_BLOCK:,} words", line)
         if tag != _TRACE:
             self.tags.append(tag)
             self.leaves.append(leaf)
@@ -81,6 +81,10 @@ class _OpenTree:
 
     def unbalanced(self, sign: str) -> Exception:
         return self.request.error(f"unbalanced brackets: the tree that opens here lacks a ')', as {sign}", self.line)
+
+    def _over_limit(self, size: str, line: int) -> Exception:
+        cause = f"the tree that opens here {size}, which is the limit, by line {line}; is a ')' missing?"
+        return self.request.error(cause, self.line)
 
     def sentence(self) -> Sentence:
         request, lines = self.request, self.comments + self.leaves

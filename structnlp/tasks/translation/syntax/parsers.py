@@ -74,7 +74,8 @@ def train_parser(treebank: Splits, encoding: str, lowercase: bool) -> np.ndarray
         finished = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, check=False)
         if finished.returncode:
             raise InputError(f"training a parser on it ended with status {finished.returncode}", treebank.train)
-        _log.info("The parser: %s", finished.stdout.strip() or "no dev set")
+        if scores := finished.stdout.strip():
+            _log.info("The parser: %s", scores)
         return np.fromfile(shutil.make_archive(f"{scratch}/parser", "zip", f"{scratch}/parser"), np.uint8)
 
 
