@@ -8,6 +8,7 @@ constraints, which `project` and `is_empty` ignore and `simplify` keeps.
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
@@ -15,34 +16,34 @@ from structnlp.chart.indices import Index, Member, variable
 
 Domain = tuple[Index, ...]
 
+_Terms = tuple[tuple[str, int], ...]
 _NEVER = Index({}, -1)
 
 
-def _tightest(constraints: Iterable[Index]) -> Domain:
-    strongest: dict[tuple[tuple[str, int], ...], Index] = {}
+def _tighten(strongest: dict[_Terms, Index], constraints: Iterable[Index]) -> dict[_Terms, Index]:
+    """Add constraints to a table that holds the strongest for each combination of variables."""
     for constraint in constraints:
         if not constraint.terms:
             if constraint.constant < 0:
-                return (_NEVER,)
+                return {(): _NEVER}
             continue
         divisor = math.gcd(*constraint.terms.values())
         if divisor > 1:
             terms = {name: factor // divisor for name, factor in constraint.terms.items()}
             constraint = Index(terms, constraint.constant // divisor)
         key = tuple(constraint.terms.items())
-        if key not in strongest or constraint.constant < strongest[key].constant:
+        if constraint.constant < strongest.setdefault(key, constraint).constant:
             strongest[key] = constraint
-    return tuple(strongest.values())
+    return strongest
 
 
-def _eliminate(domain: Domain, name: str) -> Domain:
-    lower = [constraint for constraint in domain if constraint[name] > 0]
-    upper = [constraint for constraint in domain if constraint[name] < 0]
-    kept = [constraint for constraint in domain if not constraint[name]]
-    for low in lower:
-        for high in upper:
-            kept.append(low + high if low[name] == -high[name] else low * -high[name] + high * low[name])
-    return _tightest(kept)
+def _tightest(constraints: Iterable[Index]) -> Domain:
+    return tuple(_tighten({}, constraints).values())
+
+
+@lru_cache(maxsize=1 << 15)
+def _cancel(name: str, low: Index, high: Index) -> Index:
+    return low + high if low[name] == -high[name] else low * -high[name] + high * low[name]
 
 
 def names_in(indices: Iterable[Index]) -> set[str]:
@@ -59,16 +60,23 @@ def affine(domain: Domain) -> Domain:
 
 def project(domain: Domain, hidden: Iterable[str]) -> Domain:
     """The constraints on the other variables under which the hidden ones have a solution."""
-    domain, left = _tightest(domain), set(hidden)
+    kept, left = _tighten({}, domain), set(hidden)
     while True:
-        signs: dict[str, list[int]] = {}
-        for constraint in domain:
-            for name, factor in constraint.terms.items():
+        sides: defaultdict[str, tuple[list[_Terms], list[_Terms]]] = defaultdict(lambda: ([], []))
+        for terms in kept:
+            for name, factor in terms:
                 if name in left:
-                    signs.setdefault(name, [0, 0])[factor > 0] += 1
-        if not signs:
-            return domain
-        domain = _eliminate(domain, min(signs, key=lambda name: signs[name][0] * signs[name][1]))
+                    sides[name][factor > 0].append(terms)
+        if not sides:
+            return tuple(kept.values())
+        pairs = {name: len(upper) * len(lower) for name, (upper, lower) in sides.items()}
+        if unbounded := [name for name in pairs if not pairs[name]]:  # these can meet all their constraints
+            for terms in {terms for name in unbounded for side in sides[name] for terms in side}:
+                del kept[terms]
+        else:
+            name = min(pairs, key=pairs.__getitem__)
+            upper, lower = ([kept.pop(terms) for terms in side] for side in sides[name])
+            kept = _tighten(kept, [_cancel(name, low, high) for low in lower for high in upper])
 
 
 @lru_cache(maxsize=1 << 15)

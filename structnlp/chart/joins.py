@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from structnlp.chart import domains
 from structnlp.chart.domains import Domain
-from structnlp.chart.indices import Index, Member, Relation, variable
+from structnlp.chart.indices import Member, Relation, variable
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,8 @@ def determined(names: Sequence[str], domain: Domain) -> dict[str, tuple[Member, 
     for place, name in enumerate(names):
         for member in domains.members(domain):
             for number, column in enumerate(member.columns):
-                needed: list[Index] = [*member.row, column - variable(name) * column[name]]
-                if abs(column[name]) == 1 and domains.names_in(needed).isdisjoint(names[place:]):
-                    found[name] = member, number
+                if abs(column[name]) == 1:
+                    needed = domains.names_in([*member.row, column - variable(name) * column[name]])
+                    if needed.isdisjoint(names[place:]):
+                        found[name] = member, number
     return found
