@@ -1,5 +1,6 @@
 """Options for the whole suite. Without a GPU, Triton kernels run in Triton's interpreter."""
 
+import gc
 import math
 import os
 from unittest import mock
@@ -26,6 +27,13 @@ def pytest_collection_modifyitems(config, items):
     if not config.getoption("--full"):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("full")])
         items[:] = [item for item in items if not item.get_closest_marker("full")]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def frozen_heap():
+    """Every full collection of garbage would otherwise visit the objects of all the libraries loaded so far."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture
