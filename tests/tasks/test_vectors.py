@@ -45,7 +45,7 @@ def test_every_form_gives_the_same_vectors(tmp_path, content):
         (b"3 2\na 1 2\n", "has 1 vectors, and its first line says 3"),
         (
             b"1 2\na \x00\x00\x80\xbf\x00\x00\x80?\n",
-            "line 2: not utf-8 text, as it holds a NUL; save it as that .of binary formats, only gzip",
+            "line 2: not utf-8 text, as it holds a NUL; .*vector_encoding= .of binary formats, only gzip",
         ),
     ],
 )

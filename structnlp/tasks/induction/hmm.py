@@ -71,10 +71,10 @@ class HMMInducer(MarkovTables, TableModel, Tagger):
         files = {name: settings.pop(name) for name in _FILE_SETTINGS}
         listed, corpus, states = (settings.pop(name) for name in ("dictionary", "dictionary_corpus", "states"))
         entries = read_dictionary(listed, files["encoding"]) if listed else []
-        if listed:
-            _check_dictionary(listed, entries, sentences)
-        entries += entries_of(_read_tagged(corpus, files)) if corpus else []
         labelled = _labelled(files)
+        if listed:
+            _check_dictionary(listed, entries, [*sentences, *labelled])
+        entries += entries_of(_read_tagged(corpus, files)) if corpus else []
         names = sorted(tags_of(entries).union(*(each.tags or [] for each in labelled)))
         if not names and states < 1:
             raise ValueError(f"model.states is {states}; expected at least 1")
