@@ -180,7 +180,7 @@ def test_the_unpruned_chart_equals_enumeration(toy, complements):
         for phrases, tags in derivations:
 
             def given_heads(phrases=phrases):
-                heads = [head for _, head in phrases]
+                heads = [0, *(head for _, head in phrases)]  # the root has one child
                 return lambda *_: heads.pop()
 
             tree = Tree(len(words), [span for span, _ in phrases])
