@@ -25,6 +25,10 @@ class _Log:
     def size(self) -> int:
         return self.ranks
 
+    def copy(self, scores: Tensor) -> Tensor:
+        """An input in a tensor of its own, which autograd may save even if the caller's is an inference tensor."""
+        return scores.clone()
+
     def convert(self, scores: Tensor) -> Tensor:
         return scores.unsqueeze(0)
 
@@ -39,20 +43,25 @@ class _Log:
         return first + second
 
     def sum(self, weights: Tensor) -> Tensor:
+        peak, shares = self._shares(weights)
+        return peak + shares.sum(-1).clamp(min=1).log()  # the peak's own share is 1, unless all are 0
+
+    @staticmethod
+    def _shares(weights: Tensor) -> tuple[Tensor, Tensor]:
         peak = weights.detach().amax(-1)
-        is_zero = peak == -math.inf
-        total = (weights - peak.masked_fill(is_zero, 0)[..., None]).exp().sum(-1)
-        return peak + total.masked_fill(is_zero, 1).log()
+        return peak, (weights - peak.nan_to_num(math.nan, math.inf, 0).unsqueeze(-1)).exp_()
 
 
 class _Drawn(_Log):
-    """Log-sum-exp, whose gradient goes to one term drawn by Gumbel noise."""
+    """Log-sum-exp, whose gradient goes to one term, drawn in proportion to its share."""
 
     def sum(self, weights: Tensor) -> Tensor:
-        fixed = weights.detach()
-        noisy = fixed - fixed.amax(-1, keepdim=True) - torch.empty_like(fixed).exponential_().log()
-        drawn = weights.gather(-1, noisy.argmax(-1, keepdim=True)).squeeze(-1)
-        return super().sum(fixed) + torch.where(drawn.isfinite(), drawn - drawn.detach(), 0)
+        peak, shares = self._shares(weights.detach())
+        running = shares.cumsum_(-1)
+        total = running[..., -1:]
+        place = torch.searchsorted(running, total * (1 - torch.rand_like(total))).clamp(max=running.shape[-1] - 1)
+        drawn = weights.gather(-1, place).squeeze(-1)
+        return peak + total.squeeze(-1).log() + torch.where(drawn.isfinite(), drawn - drawn.detach(), 0)
 
 
 class _Best(_Log):
@@ -63,9 +72,13 @@ class _Best(_Log):
         pairs = [(a, b) for a in range(ranks) for b in range(ranks // (a + 1))]  # no other pair can be among the best
         self._first, self._second = map(list, zip(*pairs, strict=True))
 
+    def copy(self, scores: Tensor) -> Tensor:
+        return scores.nan_to_num(math.inf, math.inf, -math.inf)
+
     def convert(self, scores: Tensor) -> Tensor:
-        scores = scores.masked_fill(scores.isnan(), math.inf).unsqueeze(0)
-        return torch.cat([scores, scores.new_full((self.ranks - 1, *scores.shape[1:]), -math.inf)])
+        if self.ranks == 1:
+            return scores.unsqueeze(0)
+        return torch.cat([scores.unsqueeze(0), scores.new_full((self.ranks - 1, *scores.shape), -math.inf)])
 
     def mul(self, first: Tensor, second: Tensor) -> Tensor:
         return self._keep_best(first[self._first] + second[self._second]) if self.ranks > 1 else first + second
@@ -74,14 +87,16 @@ class _Best(_Log):
         return self._keep_best(weights.movedim(-1, 0).flatten(0, 1))
 
     def _keep_best(self, weights: Tensor) -> Tensor:
-        weights = weights.masked_fill(weights.isnan(), -math.inf)
-        return weights.max(0, keepdim=True).values if self.ranks == 1 else weights.topk(self.ranks, 0).values
+        """A NaN here is the product of +inf and -inf, and so zero."""
+        numbers = weights.detach().nan_to_num(-math.inf, math.inf, -math.inf)
+        values, places = numbers.max(0, keepdim=True) if self.ranks == 1 else numbers.topk(self.ranks, 0)
+        return weights.gather(0, places).masked_fill(values == -math.inf, -math.inf)
 
 
 def _totals(recurrence: str, batch: Batch, semiring: _Log) -> Tensor:
-    scores = [each.to(widest_float(each.device)) for each in batch.scores if each.is_floating_point()]
-    inputs = [*map(semiring.convert, scores), *batch.scores[len(scores) :]]
-    totals = reduce(recurrence, batch._replace(scores=inputs), semiring)
+    scores = [each for each in batch.scores if each.is_floating_point()]
+    weights = [semiring.convert(each.to(widest_float(each.device))) for each in scores]
+    totals = reduce(recurrence, batch._replace(scores=[*weights, *batch.scores[len(scores) :]]), semiring)
     # Nothing flows from a total of zero, and scores that no rule read still get a gradient.
     return totals.masked_fill(totals == -math.inf, -math.inf) + _nothing(scores)
 
@@ -98,9 +113,9 @@ def _gradients(
     with torch.inference_mode(False), torch.enable_grad():
         scores, leaves = [], []
         for table, each in zip(program_of(recurrence).inputs, batch.scores, strict=True):
-            each = each if keeps_graph and each.requires_grad else each.detach().clone()
+            each = each if keeps_graph and each.requires_grad else semiring.copy(each.detach())
             if table.name in wanted:
-                each = each.expand(batch.size, *each.shape[each.dim() - len(table.shape) :]).clone().requires_grad_()
+                each = each.expand(batch.size, *each.shape[each.dim() - len(table.shape) :]).requires_grad_()
                 leaves.append(each)
             scores.append(each)
         totals = _totals(recurrence, batch._replace(scores=scores), semiring)
