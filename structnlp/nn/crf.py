@@ -88,10 +88,11 @@ class CRF(nn.Module):
         if tags.is_floating_point():
             raise ValueError(f"tags is {tags.dtype}; expected integers")
         kept = self._kept(emissions, mask, tags)
-        gold = kept.gather(tags.long()).masked_fill(~kept.in_front, -1)
-        if self.validate_args:
+        gold = kept.gather(tags.long())
+        losses = -self._chain(emissions, kept).log_prob(gold)
+        if self.validate_args and losses.isinf().any():
             self._check_gold(gold, kept)
-        return kept.reduce(-self._chain(emissions, kept).log_prob(gold), reduction)
+        return kept.reduce(losses, reduction)
 
     def decode(self, emissions: Tensor, mask: Tensor | None = None) -> Tensor:
         """The best ``tags[B,N]`` at the input's positions, with -100 at the skipped ones."""
@@ -128,10 +129,10 @@ class CRF(nn.Module):
     def _chain(self, emissions: Tensor, kept: KeptPositions) -> LinearChain:
         return LinearChain(
             kept.gather(emissions),
-            self.transitions.masked_fill(~self.allowed, -torch.inf),
+            self.transitions.where(self.allowed, -torch.inf),
             kept.lengths,
-            start=self.start.masked_fill(~self.allowed_start, -torch.inf),
-            end=self.end.masked_fill(~self.allowed_end, -torch.inf),
+            start=self.start.where(self.allowed_start, -torch.inf),
+            end=self.end.where(self.allowed_end, -torch.inf),
             validate_args=False,  # the lengths come from a mask, and `loss` has its own check of the tags
         )
 
@@ -146,7 +147,7 @@ class CRF(nn.Module):
         if not faults.any():
             return
         sentence, word = faults.nonzero()[0].tolist()
-        position = int(kept.order[sentence, word])
+        position = int(kept.mask[sentence].nonzero()[word])
         where = f"tags[{sentence}, {position}] (sentence {sentence}, position {position})"
         if out_of_range[sentence, word]:
             expected = f"0 to {len(self.labels) - 1}, or {SKIPPED} to skip the position"

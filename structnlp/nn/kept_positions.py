@@ -1,5 +1,6 @@
 """Skipping the masked positions of a sentence, wherever they stand."""
 
+import torch
 from torch import Tensor
 
 from structnlp.nn.padding import length_mask
@@ -13,24 +14,27 @@ def check_reduction(reduction: str) -> None:
 
 
 class KeptPositions:
-    """Moves the positions of a mask to the front of each sentence and back, without waiting for the device."""
+    """Moves the positions of a mask to the front of each sentence and back, without waiting for a GPU."""
 
     def __init__(self, mask: Tensor) -> None:
         self.mask = mask
         self.lengths = mask.sum(dim=1)
-        self.order = (~mask).argsort(dim=1, stable=True)
         self.in_front = length_mask(self.lengths, mask.shape[1])
+        is_in_place = mask.is_cpu and not torch.compiler.is_compiling() and torch.equal(mask, self.in_front)
+        self._order = None if is_in_place else mask.argsort(dim=1, descending=True, stable=True)
 
     def gather(self, values: Tensor) -> Tensor:
-        return values.gather(1, _spread(self.order, values))
+        return values if self._order is None else values.gather(1, _spread(self._order, values))
 
     def scatter(self, values: Tensor, fill: int) -> Tensor:
-        return values.scatter(1, _spread(self.order, values), values).masked_fill(_spread(~self.mask, values), fill)
+        if self._order is not None:
+            values = values.scatter(1, _spread(self._order, values), values)
+        return values.where(_spread(self.mask, values), fill)
 
     def reduce(self, values: Tensor, reduction: str) -> Tensor:
         """Combine one value for each sentence. A mean over nothing is 0."""
         if reduction == "mean":
-            return values.sum() / max(len(values), 1)
+            return values.mean() if len(values) else values.sum()
         if reduction == "token_mean":
             return values.sum() / self.lengths.sum().clamp(min=1)
         return values.sum() if reduction == "sum" else values

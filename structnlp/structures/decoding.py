@@ -43,11 +43,10 @@ class Decoding(Evidence):
         """The possible structure with the most expected correct parts."""
         source, name = self._identified
         with torch.no_grad():
-            gains = {other: torch.zeros_like(scores, dtype=self.dtype) for other, scores in source.scores.items()}
-            gains[name] = source._inference.marginals((name,))[0]
-            gains = {
-                other: torch.where(source.scores[other] == -math.inf, -math.inf, gain) for other, gain in gains.items()
-            }
+            gains = {}
+            for other, scores in source.scores.items():
+                gain = source._inference.marginals((name,))[0] if other == name else torch.zeros_like(scores)
+                gains[other] = gain.to(self.dtype).masked_fill_(scores.isneginf(), -math.inf)
             return source.with_scores(**gains).argmax
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
@@ -88,11 +87,11 @@ class Decoding(Evidence):
         many = self.by_part(name)._repeated(math.prod(shape))
         scores = {other: each.to(self.dtype) for other, each in many.scores.items()}
         uniform = torch.rand(scores[name].shape, dtype=self.dtype, device=self.device)
-        scores[name] = scores[name] - (-uniform.clamp(min=torch.finfo(self.dtype).tiny).log()).log()
+        scores[name] = scores[name] - uniform.clamp_(min=torch.finfo(self.dtype).tiny).log_().neg_().log_()
         noisy = many.with_scores(**{other: _divided(each, temperature) for other, each in scores.items()})
         relaxed = noisy._inference.marginals((name,))[0]
         if hard:
-            relaxed = noisy.indicators(noisy.argmax, name) + (relaxed - relaxed.detach())
+            relaxed = noisy._indicators_of_found(noisy.argmax, name) + (relaxed - relaxed.detach())
         return relaxed.view(*shape, *self.batch_shape, *relaxed.shape[1:])
 
 

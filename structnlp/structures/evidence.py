@@ -59,23 +59,29 @@ class Evidence(Scored):
 
     def score(self, value: Tensor) -> Tensor:
         """The summed scores of the parts of structures ``[..., B, *event_shape]``; -inf for an impossible one."""
-        return self._score(value).to(self.dtype)
+        score, is_possible = self._score(value)
+        return torch.where(is_possible, score, -math.inf).to(self.dtype)
 
     def log_prob(self, value: Tensor) -> Tensor:
         """The log-probability of structures ``[..., B, *event_shape]``."""
-        score = self._score(value)
+        score, is_possible = self._score(value)
         difference = score - self._inference.log_partition(score.dtype)
-        capped = difference - difference.detach().clamp(min=0)  # rounding may leave a certain structure just above 0
-        return torch.where(score == -math.inf, -math.inf, capped).to(self.dtype)
+        capped = difference - difference.detach().relu()  # rounding may leave a certain structure just above 0
+        return torch.where(is_possible, capped, -math.inf).to(self.dtype)
 
     def indicators(self, value: Tensor, part: str | None = None) -> Tensor:
         """How often structures take each part, shaped ``[..., *marginals.shape]``; zeros for an impossible one."""
-        name, structures = part or self._main, self._structures(value)
+        return self._indicators(*self._judged(value), part or self._main)
+
+    def _indicators_of_found(self, structures: Tensor, name: str) -> Tensor:
+        """The same for what a query has found, which is either valid or all -1."""
+        first_axis = structures.dim() - len(self.event_shape)
+        return self._indicators(structures, (structures.unsqueeze(-1).flatten(first_axis) >= 0).any(-1), name)
+
+    def _indicators(self, structures: Tensor, exists: Tensor, name: str) -> Tensor:
         detailed = self.by_part(name)
         at, taken = detailed.to_parts(structures)[name]
-        return count_parts(
-            Parts(at, taken & self.is_valid(structures)[..., None]), detailed.scores[name].shape, self.dtype
-        )
+        return count_parts(Parts(at, taken & exists[..., None]), detailed.scores[name].shape, self.dtype)
 
     def restrict(self, allowed: Tensor, part: str | None = None) -> Self:
         """The distribution over the structures whose parts a boolean mask, shaped like the marginals, all allows."""
@@ -99,25 +105,28 @@ class Evidence(Scored):
             restricted = restricted.restrict(allowed, name)
         return restricted
 
-    def _structures(self, value: Tensor) -> Tensor:
+    def _judged(self, value: Tensor) -> tuple[Tensor, Tensor]:
+        """The structures for the whole batch, and which of them exist."""
         structures = as_integers("value", value, self.device)
         shape = [*self.batch_shape, *self.event_shape]
         leading = structures.shape[: max(structures.dim() - len(shape), 0)]
         check_shape("value", structures, [*leading, *shape], *([[*leading, 1, *shape[1:]]] if leading else []))
-        structures = structures.expand(*leading, *shape)
-        return self.check(structures) if self._validate_args else structures
+        structures = structures.expand(*leading, *shape) if leading else structures
+        is_valid = self.is_valid(structures)
+        if self._validate_args and (torch.compiler.is_compiling() or not is_valid.all()):
+            structures = self.check(structures)
+        return structures, is_valid
 
-    def _score(self, value: Tensor) -> Tensor:
-        structures = self._structures(value)
+    def _score(self, value: Tensor) -> tuple[Tensor, Tensor]:
+        """The scores of structures, and which of them are possible."""
+        structures, is_valid = self._judged(value)
         total = self._add_up(structures)
-        return torch.where(self.is_valid(structures) & (total != -math.inf), total, -math.inf)
+        return total, is_valid & ~total.isneginf()
 
     def _add_up(self, structures: Tensor) -> Tensor:
         """Sums in float64, so that a large common offset cancels against log Z."""
         leading = structures.shape[: structures.dim() - len(self.event_shape)]
-        total = torch.zeros(leading, dtype=widest_float(self.device), device=self.device)
-        for name, parts in self.to_parts(structures).items():
-            if name in self.scores:
-                # Indexing adds up its gradient in the tensor's own type, too coarsely in half precision.
-                total = total + add_up(parts, self.scores[name].to(self.dtype), total.dtype)
-        return total
+        dtype, parts = self.dtype, self.to_parts(structures)
+        # Indexing adds up its gradient in the tensor's own type, too coarsely in half precision.
+        pairs = [(parts[name], scores.to(dtype)) for name, scores in self.scores.items() if name in parts]
+        return add_up(pairs, leading, widest_float(self.device))

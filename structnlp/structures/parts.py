@@ -26,14 +26,18 @@ def _clamped(parts: Parts, shape: Sequence[int]) -> list[Tensor]:
     return [index.clamp(0, size - 1) for index, size in zip(parts.at, sizes, strict=True)]
 
 
-def add_up(parts: Parts, scores: Tensor, dtype: torch.dtype) -> Tensor:
-    """``[..., B]``: the sum of the scores taken."""
-    if scores.numel() == 0:
-        return scores.sum(dtype=dtype)
-    at = _clamped(parts, scores.shape)
-    if scores.dim() > len(at):
-        at.insert(0, torch.arange(scores.shape[0], device=scores.device)[:, None])
-    return torch.where(parts.taken, scores[tuple(at)], 0).sum(-1, dtype=dtype)
+def add_up(parts: Sequence[tuple[Parts, Tensor]], leading: Sequence[int], dtype: torch.dtype) -> Tensor:
+    """``leading``, which is ``[..., B]``: the sum of the entries taken from each of several score tensors."""
+    picked, taken = [], []
+    for own, scores in parts:
+        at = _clamped(own, scores.shape)
+        if scores.dim() > len(at):
+            at.insert(0, torch.arange(scores.shape[0], device=scores.device).unsqueeze(1))
+        entries = scores[tuple(at)] if scores.numel() else scores.sum().view(1)
+        shape = (*leading, own.taken.shape[-1] if entries.shape[-1:] in ((), (1,)) else entries.shape[-1])
+        picked.append(entries if entries.shape == shape else entries.expand(shape))
+        taken.append(own.taken if own.taken.shape == shape else own.taken.expand(shape))
+    return torch.where(torch.cat(taken, -1), torch.cat(picked, -1), 0).sum(-1, dtype=dtype)
 
 
 def count_parts(parts: Parts, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
@@ -44,5 +48,5 @@ def count_parts(parts: Parts, shape: Sequence[int], dtype: torch.dtype) -> Tenso
     places, taken = torch.broadcast_tensors(places, parts.taken)
     counts = torch.zeros((*places.shape[:-1], math.prod(shape[1:])), dtype=dtype, device=places.device)
     if counts.numel():
-        counts = counts.scatter_add(-1, places, taken.to(dtype))
+        counts.scatter_add_(-1, places, taken.to(dtype))
     return counts.view(*places.shape[:-1], *shape[1:])

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from structnlp.structures.parts import Parts, count_parts
+from structnlp.structures.parts import Parts
 from structnlp.structures.structure import Structure
 
 
@@ -23,8 +23,3 @@ class Choices(Structure):
         places = torch.unravel_index(torch.arange(math.prod(keys), device=self.device), keys)
         chosen = structures.flatten(-len(self.event_shape), -2).unbind(-1)
         return {name: Parts((*places, *chosen), chosen[0] >= 0)}
-
-    def indicators(self, value: Tensor, part: str | None = None) -> Tensor:
-        """Without the usual check, which would run the chart again on what it has just found."""
-        [(name, scores)] = self.scores.items()
-        return count_parts(self.to_parts(value)[name], scores.shape, self.dtype)

@@ -58,7 +58,7 @@ class StructDistribution(Distribution):
         return structure
 
     def _events(self, structure: Structure, found: Tensor) -> Event:
-        return self._arrange(*[structure.indicators(found, name) for name in self._parts])
+        return self._arrange(*[structure._indicators_of_found(found, name) for name in self._parts])
 
     @property
     def partition(self) -> Tensor:
@@ -77,8 +77,10 @@ class StructDistribution(Distribution):
     def count(self) -> Tensor:
         """``[B]``: the number of structures that use no potential of -inf."""
         wide = widest_float(self._potentials[0].device)
-        level = self._build(*[torch.where(each == -math.inf, -math.inf, 0).to(wide) for each in self._potentials])
-        return level.log_partition.exp().round().to(self.structure.dtype)
+        level = [
+            torch.zeros_like(each, dtype=wide).masked_fill_(each.isneginf(), -math.inf) for each in self._potentials
+        ]
+        return self._build(*level).log_partition.exp().round().to(self.structure.dtype)
 
     def cross_entropy(self, other: StructDistribution) -> Tensor:
         return self.structure.cross_entropy(other.structure)
@@ -128,8 +130,11 @@ class StructDistribution(Distribution):
         total = torch.zeros_like(log_z)
         for potentials, parts in zip(self._potentials, _tensors(value), strict=False):
             check_shape("value", parts, [*parts.shape[: 1 - potentials.dim()], *potentials.shape[1:]])
-            counted = torch.where(potentials.isfinite() | (parts != 0), potentials, 0)  # 0 * -inf would be NaN
-            total = total + (counted.to(structure.dtype) * parts).flatten(1 - potentials.dim()).sum(-1, dtype=wide)
+            added = _weighted_sum(potentials.to(structure.dtype), parts, wide)
+            if added.isnan().any():  # perhaps from 0 * -inf, which is too costly to rule out beforehand
+                counted = torch.where(potentials.isfinite() | (parts != 0), potentials, 0)
+                added = _weighted_sum(counted.to(structure.dtype), parts, wide)
+            total = total + added
         return torch.where(log_z == -math.inf, -math.inf, total - log_z).to(structure.dtype)
 
     def to_event(self, sequence: Tensor, extra: Any, lengths: Lengths = None) -> Event:
@@ -141,6 +146,10 @@ class StructDistribution(Distribution):
     def _struct(self, sr: Any = None) -> Any:
         """torch-struct's own algorithm in a semiring. Its tutorials call this, in spite of the underscore."""
         return self.struct(sr or LogSemiring)
+
+
+def _weighted_sum(potentials: Tensor, parts: Tensor, dtype: torch.dtype) -> Tensor:
+    return (potentials * parts).flatten(1 - potentials.dim()).sum(-1, dtype=dtype)
 
 
 def _tensors(event: Event) -> Sequence[Tensor]:
