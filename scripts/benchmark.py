@@ -6,6 +6,8 @@ Each job starts with building the distribution. "train" is log Z and its gradien
 Scores are float32 unless the case names another type. Times are medians, but a peer that is slow, or far behind
 another, gets only one or two calls. Peers get their inputs in their own layout, untimed. Answers are compared before
 timing: a peer that disagrees with structnlp is marked, and the exit status is 1 if on some row all peers do.
+
+structnlp runs on the device's back end, or on the one that $STRUCTNLP_BACKEND names.
 """
 
 import argparse
@@ -22,6 +24,7 @@ import torch
 from benchmarking import contenders, report
 from benchmarking.cases import CASES, GROUPS, JOBS, Case, Job
 from benchmarking.comparison import Limits, Measurement, compare
+from benchmarking.contenders import interfaces
 from benchmarking.problem import Problem
 from benchmarking.startup import measure_startup
 from benchmarking.summary import format_summary
@@ -36,6 +39,7 @@ def parse_arguments(arguments: list[str] | None) -> argparse.Namespace:
     add("--device", choices=["cpu", "cuda"], default="cuda" if torch.cuda.is_available() else "cpu")
     add("--cases", nargs="+", choices=names, default=[*GROUPS, STARTUP], metavar="NAME", help=", ".join(names))
     add("--peers", nargs="*", choices=peers, default=peers, help="none, for structnlp and the floor alone")
+    add("--interface", choices=interfaces.REPLACED, help="time this stand-in beside the library that it replaces")
     add("--jobs", nargs="+", choices=JOBS, default=JOBS)
     add("--seconds", type=float, help="time spent on each measurement (default: 0.3 on a CPU, 0.06 on a GPU)")
     add("--one-core", action="store_true", help="keep every library to one thread, and measure CPU time")
@@ -49,6 +53,8 @@ def parse_arguments(arguments: list[str] | None) -> argparse.Namespace:
     options = parser.parse_args(arguments)
     if options.device == "cuda" and not torch.cuda.is_available():
         parser.error("torch sees no CUDA device")
+    if options.interface:
+        options.peers = [interfaces.REPLACED[options.interface]]
     return options
 
 
@@ -83,6 +89,8 @@ def plan(options: argparse.Namespace) -> dict[Case, list[Job]]:
 
 def measure(options: argparse.Namespace, peers: dict[str, ModuleType]) -> Iterator[tuple[Case, Job, list[Measurement]]]:
     modules = {name: contenders.load(name) for name in (contenders.OURS, contenders.FLOOR)} | peers
+    if options.interface:
+        modules |= interfaces.contenders(options.interface)
     if options.jax_cache and "synjax" in peers:
         from benchmarking.contenders.jax_programs import keep_programs_in
 

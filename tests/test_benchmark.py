@@ -11,6 +11,7 @@ import benchmark
 from benchmarking import contenders, report
 from benchmarking.cases import CASES, JOBS, Case
 from benchmarking.comparison import ROUNDS, SLOW_SECONDS, Limits, compare
+from benchmarking.contenders.interfaces import REPLACED
 from benchmarking.problem import Problem
 from benchmarking.summary import format_summary
 
@@ -55,6 +56,17 @@ def test_peers_agree_and_are_timed(case, run, capsys):
         assert row["speedup"] == pytest.approx(fastest)
     assert results["rows"][0]["fastest_peer"] or (case.structure == "siblings" and "supar" in results["missing_peers"])
     assert all(f"Missing peer: {name}" in printed for name in results["missing_peers"])
+
+
+@pytest.mark.parametrize(
+    ("interface", "jobs"), [("torch-struct", JOBS), ("pytorch-crf", JOBS[:2]), ("crf-layer", JOBS[:2])]
+)
+def test_an_interface_agrees_with_the_library_that_it_replaces(interface, jobs, run):
+    results = json.loads(run(TINY[0], "--interface", interface).read_text())
+    assert results["machine"]["backend"] == "torch"
+    assert [(row["job"], row["fastest_peer"]) for row in results["rows"]] == [
+        (job, REPLACED[interface]) for job in jobs
+    ]
 
 
 def test_saved_results_print_as_markdown(run, capsys):

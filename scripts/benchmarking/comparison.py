@@ -96,6 +96,8 @@ def compare(
             ]
     for job in jobs:
         row = [trial for trial in trials if trial.entry.job == job]
+        if not any(trial.measurement.contender == OURS for trial in row):  # an interface has only some jobs
+            continue
         _check_all(row, problem, limits)
         if limits.seconds:
             _time(row, limits.seconds)

@@ -12,6 +12,7 @@ import torch
 from benchmarking import contenders
 from benchmarking.cases import Case, Job
 from benchmarking.comparison import Measurement
+from structnlp.chart.inference import choose_backend
 
 
 def describe_machine(device: str, peers: list[str]) -> dict[str, Any]:
@@ -20,6 +21,7 @@ def describe_machine(device: str, peers: list[str]) -> dict[str, Any]:
     libraries = [contenders.OURS, "torch", "numpy", "numba", "triton", *peers, *(["jax"] if "synjax" in peers else [])]
     return {
         "device": torch.cuda.get_device_name() if device == "cuda" else "cpu",
+        "backend": choose_backend(None, torch.device(device)),
         "cpu": cpu_names[0] if cpu_names else platform.processor() or platform.machine(),
         "cores": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count(),
         "torch_threads": torch.get_num_threads(),

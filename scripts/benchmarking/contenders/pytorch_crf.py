@@ -1,6 +1,7 @@
 """pytorch-crf: log Z and the best path of chains, time first."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 import torchcrf
@@ -10,6 +11,10 @@ from benchmarking.cases import Job
 from benchmarking.contenders.entry import Entry, autograd_bytes, differentiate
 from benchmarking.contenders.layout import Layout
 from benchmarking.problem import Problem
+
+
+def padded(words: int, paths: list[list[int]]) -> list[Tensor]:
+    return [torch.tensor([[path + [-1] * (words - len(path)) for path in paths]])]
 
 
 def entries(problem: Problem, jobs: Sequence[Job]) -> list[Entry]:
@@ -30,12 +35,9 @@ def entries(problem: Problem, jobs: Sequence[Job]) -> list[Entry]:
         emissions, crf.transitions = layout.scores
         return crf.decode(emissions, mask)
 
-    def padded(paths: list[list[int]]) -> list[Tensor]:
-        return [torch.tensor([[path + [-1] * (case.words - len(path)) for path in paths]])]
-
     train = differentiate(log_partition, layout.scores)
     offered = [
         Entry("train", train, layout.with_gradients, autograd_bytes(case, "train")),
-        Entry("argmax", decode, padded),
+        Entry("argmax", decode, partial(padded, case.words)),
     ]
     return [entry for entry in offered if entry.job in jobs]

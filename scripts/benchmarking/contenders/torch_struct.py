@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -65,7 +66,7 @@ def _terms(case: Case) -> int | None:
     }.get(case.structure)
 
 
-def entries(problem: Problem, jobs: Sequence[Job]) -> list[Entry]:
+def entries(problem: Problem, jobs: Sequence[Job], library: ModuleType = torch_struct) -> list[Entry]:
     warnings.filterwarnings("ignore", message=".*torch_struct.*does not define `arg_constraints`")
     case, lengths = problem.case, problem.lengths_if_mixed
     if case.structure not in _ARRANGEMENTS:
@@ -77,16 +78,16 @@ def entries(problem: Problem, jobs: Sequence[Job]) -> list[Entry]:
     def build(*scores: Tensor) -> Any:
         match case.structure:
             case "chain":
-                return torch_struct.LinearChainCRF(*scores, lengths)
+                return library.LinearChainCRF(*scores, lengths)
             case "semi-markov":
-                return torch_struct.SemiMarkovCRF(*scores, boundaries)
+                return library.SemiMarkovCRF(*scores, boundaries)
             case "projective":
-                return torch_struct.DependencyCRF(*scores, host_lengths, multiroot=not case.single_root)
+                return library.DependencyCRF(*scores, host_lengths, multiroot=not case.single_root)
             case "non-projective":
-                return torch_struct.NonProjectiveDependencyCRF(*scores, lengths, multiroot=not case.single_root)
+                return library.NonProjectiveDependencyCRF(*scores, lengths, multiroot=not case.single_root)
             case "spans":
-                return torch_struct.TreeCRF(*scores, problem.lengths)
-        return torch_struct.SentCFG(scores, host_lengths)
+                return library.TreeCRF(*scores, problem.lengths)
+        return library.SentCFG(scores, host_lengths)
 
     def marginals(*scores: Tensor) -> Tensor:
         return build(*scores).marginals[0] if is_grammar else build(*scores).marginals
@@ -113,4 +114,6 @@ def entries(problem: Problem, jobs: Sequence[Job]) -> list[Entry]:
 
 def _entropy(distribution: Any) -> Tensor:
     """What its ``entropy`` property computes, but without switching gradients back on."""
+    if not isinstance(distribution, torch_struct.StructDistribution):
+        return distribution.entropy
     return distribution._struct(torch_struct.EntropySemiring).sum(distribution.log_potentials, distribution.lengths)
