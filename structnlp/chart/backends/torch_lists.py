@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any
 
 import torch
@@ -37,14 +37,24 @@ def sort_entries(listed: Tensor, extents: Sequence[int], keys: Sequence[int]) ->
     return entries.gather(1, order[..., None].expand_as(entries)), numbers
 
 
+# Every step of every call asks the same questions about the program.
+_planned = lru_cache(maxsize=4096)(lambda names, domain: tuple(joins.plan(names, domain, in_order=True)))
+_projected, _solved = lru_cache(maxsize=4096)(domains.project), lru_cache(maxsize=4096)(domains.solve)
+
+
 def _values(index: Index, points: Points) -> Tensor:
-    return torch.as_tensor(index.evaluate(points), device="cpu").expand_as(points[SENTENCE])  # type: ignore[arg-type]
+    total = torch.full_like(points[SENTENCE], index.constant)
+    for name, factor in index.terms.items():
+        total.add_(points[name], alpha=factor)
+    return total
 
 
 def _kept(points: Points, domain: Domain) -> Points:
     """The points that satisfy those constraints whose variables they have."""
-    holds = [_values(bound, points) >= 0 for bound in domain if bound.terms.keys() <= points.keys()]
-    kept = reduce(torch.logical_and, holds, torch.ones_like(points[SENTENCE], dtype=torch.bool)).nonzero()[:, 0]
+    slacks = [_values(bound, points) for bound in domains.affine(domain) if bound.terms.keys() <= points.keys()]
+    if not slacks or (holds := reduce(torch.minimum, slacks) >= 0).all():
+        return dict(points)
+    kept = holds.nonzero()[:, 0]
     return {name: values[kept] for name, values in points.items()}
 
 
@@ -85,28 +95,31 @@ class ListInterpreter:
     def _run(self, body: Sequence[Statement], points: Points) -> None:
         for statement in body:
             if isinstance(statement, Sweep):
-                rounds = self._visit([statement.step], statement.domain, points)
+                rounds = self._visit((statement.step,), statement.domain, points)
                 for step in rounds[statement.step].unique().tolist():
                     self._run(statement.body, _kept(rounds, variable(statement.step).equals(step).constraints))
             else:
                 self._rule(statement, points)
 
-    def _visit(self, names: Sequence[str], domain: Domain, points: Points) -> Points:
+    def _visit(self, names: tuple[str, ...], domain: Domain, points: Points) -> Points:
         """Extend each point by all values of further variables, in order."""
-        for step in joins.plan(names, domain, in_order=True):
+        points = _kept(points, domain)
+        for step in _planned(names, domain):
             if isinstance(step, str):
-                reach = domains.project(domain, [name for name in names if name not in points and name != step])
+                reach = _projected(domain, tuple(name for name in names if name not in points and name != step))
                 if domains.is_empty(reach):
                     return {name: points[SENTENCE][:0] for name in (*points, *names)}
-                ends = [(bound[step], _values(bound - variable(step) * bound[step], points)) for bound in reach]
+                at_zero = points | {step: torch.zeros_like(points[SENTENCE])}
+                ends = [(bound[step], _values(bound, at_zero)) for bound in reach if bound[step]]
                 first = reduce(torch.maximum, (-(rest // factor) for factor, rest in ends if factor > 0))
                 last = reduce(torch.minimum, (rest // -factor for factor, rest in ends if factor < 0))
                 points, numbers = _spread(points, first, last + 1)
                 points[step] = numbers
             else:
                 points = self._join(step, points)
-            points = _kept(points, domain)
-        return _kept(points, domain)
+            added = {step} if isinstance(step, str) else set(step.names)
+            points = _kept(points, tuple(bound for bound in domain if not added.isdisjoint(bound.terms)))
+        return points
 
     def _join(self, join: joins.Join, points: Points) -> Points:
         of, at = join.member.of, join.member.at
@@ -125,7 +138,7 @@ class ListInterpreter:
         wanted = wanted + points[SENTENCE].clamp(max=len(listed) - 1) * room
         points, found = _spread(points, *(torch.searchsorted(numbers, wanted + more) for more in (0, 1)))
         read = {f"'{place}": entries[found, place] for place in range(len(at))}
-        solution, agrees = domains.solve(at, list(map(variable, read)), join.names)
+        solution, agrees = _solved(at, tuple(map(variable, read)), join.names)
         kept = _kept(points | read, agrees)
         return {name: kept[name] for name in points} | {name: _values(solution[name], kept) for name in join.names}
 
