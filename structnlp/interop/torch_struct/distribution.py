@@ -30,12 +30,16 @@ class StructDistribution(Distribution):
 
     def __init__(self, log_potentials: Event, lengths: Lengths = None, args: dict[str, Any] | None = None) -> None:
         self.log_potentials, self.lengths, self.args = log_potentials, lengths, args or {}
-        self._build(*self._potentials)  # refuses wrong arguments here, and not at the first query
+        self._check(*self._potentials)
         shape = self._potentials[0].shape
         super().__init__(shape[:1], shape[1:], validate_args=False)
 
     def _build(self, *potentials: Tensor) -> Structure:
         raise NotImplementedError
+
+    def _check(self, *potentials: Tensor) -> None:
+        """Refuse wrong arguments at once, and not at the first query."""
+        self._build(*potentials)
 
     def _arrange(self, *parts: Tensor) -> Event:
         """An event from tensors shaped like the scores named in ``_parts``, after any leading axes."""

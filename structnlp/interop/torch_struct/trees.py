@@ -12,7 +12,7 @@ from structnlp.structures.constituency import ConstituencyTree
 from structnlp.structures.dependency import DependencyTree
 from structnlp.structures.pcfg import PCFG
 from structnlp.structures.structure import Lengths, Structure
-from structnlp.structures.validation import check_scores, check_shape
+from structnlp.structures.validation import as_lengths, check_scores, check_shape
 
 
 class DependencyCRF(StructDistribution):
@@ -35,10 +35,15 @@ class DependencyCRF(StructDistribution):
         self.multiroot = multiroot
         super().__init__(log_potentials, lengths, args)
 
-    def _build(self, *potentials: Tensor) -> Structure:
+    def _check(self, *potentials: Tensor) -> None:
+        """Without building, which copies the potentials."""
         [square] = potentials
         check_scores("log_potentials", square, ["B", "N", "N"], ["B", "N", "N", "L"])
         check_shape("log_potentials", square, ["B", square.shape[1], square.shape[1], *square.shape[3:]])
+        as_lengths("lengths", self.lengths, square, square.shape[1], True)
+
+    def _build(self, *potentials: Tensor) -> Structure:
+        [square] = potentials
         from_root = square.diagonal(0, 1, 2).movedim(-1, 1)[:, None]
         arcs = pad(torch.cat([from_root, square], 1), [0, 0] * (square.dim() - 3) + [1, 0])
         return DependencyTree(arcs, self.lengths, projective=self._projective, single_root=not self.multiroot)
