@@ -136,3 +136,15 @@ GROUPS["precisions"] = [
     for dtype in _OTHER_PRECISIONS
 ]
 CASES = {case.name: case for cases in GROUPS.values() for case in cases}
+GROUPS["interfaces"] = [
+    CASES[f"{structure}-{shape}"]
+    for structure, shapes in {
+        "chain": ("tiny", "1024", "500-words", "mixed", "500-labels"),
+        "semi-markov": ("single",),
+        "projective": ("tiny", "1024", "500-labels"),
+        "constituency": ("1024", "500-labels"),
+        "pcfg": ("single",),
+        "non-projective": ("tiny", "1024", "many-roots"),
+    }.items()
+    for shape in shapes
+]
