@@ -1,5 +1,6 @@
 """Form batches by what their charts cost, not by their number of sentences."""
 
+import math
 import random
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -16,6 +17,7 @@ class BatchPlan:
         lengths: each sentence's number of words.
         cost: the cost of one sentence padded to a length, such as ``lambda n: n**2``; it must not fall as n grows.
         budget: the most that a batch may cost.
+        padding: the most of that cost that may go on padding.
         seed: with the epoch's number, fixes the shuffling; every process then makes the same plan.
         multiple_of: batches are split until their number is a multiple of this, for equal shares among processes.
 
@@ -29,12 +31,13 @@ class BatchPlan:
         cost: Callable[[int], float],
         budget: float,
         *,
+        padding: float = math.inf,
         seed: int = 0,
         multiple_of: int = 1,
     ) -> None:
         self._lengths = list(lengths)
         self._seed = seed
-        sizes = _sizes_within_budget(self._lengths, cost, budget)
+        sizes = _sizes_within_budget(self._lengths, cost, budget, padding)
         self._bounds = list(pairwise(accumulate(_split_to_multiple(sizes, multiple_of), initial=0)))
 
     def __len__(self) -> int:
@@ -56,15 +59,17 @@ class BatchPlan:
         return [by_length[start:end] for start, end in self._bounds]
 
 
-def _sizes_within_budget(lengths: list[int], cost: Callable[[int], float], budget: float) -> list[int]:
-    sizes: list[int] = []
+def _sizes_within_budget(lengths: list[int], cost: Callable[[int], float], budget: float, padding: float) -> list[int]:
+    sizes, used = list[int](), 0.0  # what the last batch's sentences cost unpadded
     for length, count in sorted(Counter(lengths).items()):
         each = cost(length)
         for _ in range(count):
-            if sizes and (sizes[-1] + 1) * each <= budget:
+            if sizes and (sizes[-1] + 1) * each <= budget and sizes[-1] * each - used <= padding:
                 sizes[-1] += 1
+                used += each
             else:
                 sizes.append(1)
+                used = each
     return sizes
 
 

@@ -22,6 +22,7 @@ Result = TypeVar("Result")
 
 MOST_ANSWERS = 1_000
 _WINDOW_WORDS = 20_000  # read ahead, so that sentences of like length can share a batch
+_PADDING_SHARE = 0.05  # of a full batch's cost; more padding would take longer than another batch
 
 
 class Analysis(NamedTuple):
@@ -196,18 +197,18 @@ class Model(Trainable):
         device = next(self.parameters()).device
         for window in _windows(sentences):
             results: list[Any] = [None] * len(window)
-            plan = BatchPlan([len(sentence.words) for sentence in window], self.cost, self._budget / k)
             # Always in float32: half precision rounds differently in different batches, enough to change an answer.
             with torch.inference_mode(), torch.autocast(device.type, enabled=False):
-                for batch in plan.in_order():
+                for batch in self.plan_batches([len(sentence.words) for sentence in window], k):
                     found = process([window[index] if window[index].words else self._blank for index in batch])
                     for index, result in zip(batch, found, strict=True):
                         results[index] = result
             yield from zip(window, results, strict=True)
 
-    @property
-    def _budget(self) -> int:
-        return self.batch_words
+    def plan_batches(self, lengths: Sequence[int], k: int = 1) -> list[list[int]]:
+        """The indices of the sentences that prediction takes together, with room for k answers."""
+        budget = self.batch_words / k
+        return BatchPlan(lengths, self.cost, budget, padding=_PADDING_SHARE * budget).in_order()
 
     @property
     def _blank(self) -> Sentence:

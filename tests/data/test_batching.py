@@ -27,6 +27,13 @@ def test_a_long_sentence_goes_alone():
     assert BatchPlan([5] * 10 + [1000], square, 250).in_order() == [list(range(10)), [10]]
 
 
+def test_short_sentences_are_not_padded_to_a_long_one_beyond_the_allowance():
+    lengths = [3, 3, 4, 100, 101]
+    assert BatchPlan(lengths, float, 1000).in_order() == [[0, 1, 2, 3, 4]]
+    assert BatchPlan(lengths, float, 1000, padding=2).in_order() == [[0, 1, 2], [3, 4]]
+    assert BatchPlan(lengths, float, 1000, padding=0).in_order() == [[0, 1], [2], [3], [4]]
+
+
 def test_shuffling_depends_on_seed_and_epoch_alone():
     def batches(seed, epoch):
         return BatchPlan([3, 4] * 30, square, 64, seed=seed).shuffled(epoch)

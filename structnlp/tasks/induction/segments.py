@@ -15,7 +15,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from structnlp.data import BatchPlan, Sentence, Vocabulary, read_sentences
+from structnlp.data import Sentence, Vocabulary, read_sentences
 from structnlp.data.files import FilePath, Files
 from structnlp.data.formats.translations import answer_lines, format_translation
 from structnlp.data.writer import write_texts
@@ -145,7 +145,7 @@ class Segmenter(TableModel):
         distinct = [word for word in dict.fromkeys(words) if word and self._fits(word)]
         found: dict[str, list[str]] = {"": []}
         with torch.inference_mode():
-            for batch in BatchPlan(list(map(len, distinct)), self.cost, self.batch_words).in_order():
+            for batch in self.plan_batches(list(map(len, distinct))):
                 own = [distinct[index] for index in batch]
                 best = self._segmentations([[word] for word in own]).argmax
                 found.update(zip(own, _cut(own, best), strict=True))

@@ -9,7 +9,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from structnlp.data import BatchPlan, Sentence, Vocabulary
+from structnlp.data import Sentence, Vocabulary
 from structnlp.data.lookalikes import refuse_unrelated
 from structnlp.learners.expectation import look_up
 from structnlp.learners.multinomials import Multinomials
@@ -107,7 +107,7 @@ class AlignmentModel(TableModel):
 
     def batched(self, examples: Sequence[np.ndarray], k: int = 1) -> Iterator[tuple[list[int], list[np.ndarray]]]:
         """The indices and the examples of each batch, which has room for k answers."""
-        for rows in BatchPlan(list(map(len, examples)), self.cost, self.batch_words / k).in_order():
+        for rows in self.plan_batches(list(map(len, examples)), k):
             yield rows, [examples[row] for row in rows]
 
     def collate(self, examples: Sequence[np.ndarray]) -> list[Cells]:
