@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from functools import cache, partial
 from itertools import product
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -246,7 +247,10 @@ def test_pruning_is_tightened_when_the_chart_is_too_large(toy, monkeypatch):
     monkeypatch.setattr(head_chart, "expand", counted)
     expected = trained("lexicalized", toy, threshold=0.04)[0].predict(words, confidence=True)
     monkeypatch.setattr(head_chart, "_MOST_EDGES", sizes[0])
-    assert trained("lexicalized", toy, threshold=0.01)[0].predict(words, confidence=True) == expected
+    model = trained("lexicalized", toy, threshold=0.01)[0]
+    with mock.patch.object(SparsePCFG, "by_part", autospec=True, side_effect=SparsePCFG.by_part) as coarse_pass:
+        assert model.predict(words, confidence=True) == expected
+    assert coarse_pass.call_count == 1
     assert len(sizes) == 3 and sizes[1] > sizes[2]
 
 

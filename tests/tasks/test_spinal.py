@@ -4,6 +4,7 @@ import json
 import math
 from itertools import product
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
@@ -191,6 +192,14 @@ def test_too_many_candidates_are_pruned_harder_unless_alpha_is_0(toy, monkeypatc
     model.alpha = 0
     with pytest.raises(InputError, match="alpha=0 keeps more"):
         model.predict([words])
+
+
+def test_pruning_is_not_loosened_once_the_chart_is_full(toy, monkeypatch):
+    monkeypatch.setattr(candidates, "_MOST_CELLS", 4)
+    model = untrained(toy)
+    with mock.patch.object(model.pruner, "candidates", wraps=model.pruner.candidates) as pruning:
+        model.predict([["fish", "eat", "the", "cod"]])
+    assert model.flat_trees == pruning.call_count == 1
 
 
 def test_a_resumed_run_equals_an_unbroken_one(train):

@@ -39,11 +39,13 @@ class LooseningParser(ConstituencyParser):
         return analysis
 
     def decode(self, sentences: Sequence[Sentence], k: int, confidence: bool) -> list[Sentence]:
-        first = next(self.attempts(max(map(len, sentences))))
-        answers = self.answer(self._analyse(sentences, first), k, confidence)
+        longest = max(map(len, sentences))
+        attempts = self.attempts(longest)
+        answers = self.answer(self._analyse(sentences, next(attempts)), k, confidence)
         for at, sentence in enumerate(sentences):
-            # One at a time, since a looser attempt needs far more memory.
-            for attempt in islice(self.attempts(max(map(len, sentences))), 1, None) if _is_flat(answers[at]) else ():
+            # One at a time, since a looser attempt needs far more memory. A lone sentence builds on its first.
+            further = attempts if len(sentences) == 1 else islice(self.attempts(longest), 1, None)
+            for attempt in further if _is_flat(answers[at]) else ():
                 [answers[at]] = self.answer(self._analyse([sentence], attempt), k, confidence)
                 if not _is_flat(answers[at]):
                     break

@@ -21,7 +21,8 @@ from structnlp.tasks.constituency.treebank_forest import after_unit
 _LEAST = 1e-30  # so that no one grammar has a veto
 _MANY_RULES = 1_000  # with fewer, the coarse pass is quick as it is
 _RARE_SHARE = 0.01  # of rule uses; the first coarse pass leaves out the many rules seen once, if they are so rare
-_RETRIES = (4, 0.1, 1e-2, 1e-4)  # times the threshold: tighter in case the forest was too large, and then looser
+# Times the threshold: tighter in case the forest was too large; and then, with the rare rules too, looser.
+_FIRST_TRIES, _RETRIES = (1, 4, 16), (4, 0.1, 1e-2, 1e-4)
 
 
 class Words(NamedTuple):
@@ -95,7 +96,8 @@ class CoarseToFine:
                 candidates = candidates.only(self._middle.marginals(candidates, words)[1] > least)
             return RefinedParses(parses, candidates, words, self._grammars), coarse.rules
 
-        yield partial(pruned, self._quick if threshold else self._coarse, threshold)
+        first = self._quick if threshold else self._coarse
+        yield from (partial(pruned, first, threshold * factor) for factor in _FIRST_TRIES)
         yield from (partial(pruned, self._coarse, threshold * factor) for factor in _RETRIES)
         yield by_grammar(self._coarse)
 

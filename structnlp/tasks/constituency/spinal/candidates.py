@@ -51,6 +51,7 @@ class Candidates(NamedTuple):
     evidence: np.ndarray  # [A, 4]: the pruner's log-probabilities of what `EVIDENCE` names
     shares: np.ndarray  # [A]: each marginal over its modifier's greatest, and 1 for a gold one
     spines: np.ndarray  # [N]: each word's likeliest
+    is_cut: bool = False  # whether more reached alpha than the chart has room for
 
 
 def refuse_many(size: int, alpha: float) -> None:
@@ -95,12 +96,12 @@ def survivors(
     found, ends, likeliest = [], lengths.cumsum(), of_spines.argmax(1)
     for length, end, start, stop in zip(lengths, ends, *owners.searchsorted([ends - lengths, ends]), strict=True):
         own = np.arange(start, stop)
-        if len(own) * length > _MOST_CELLS:
+        if is_cut := bool(len(own) * length > _MOST_CELLS):
             if not alpha:  # which asks for the exact answer
                 raise TooManyCandidatesError(alpha)
             own = np.sort(own[np.argsort(-shares[own], kind="stable")[: _MOST_CELLS // length]])
             own = own[_connected(rows[own], owners[own], firsts, of_spines.shape)]
-        found.append(Candidates(rows[own], evidence[own], shares[own], likeliest[end - length : end]))
+        found.append(Candidates(rows[own], evidence[own], shares[own], likeliest[end - length : end], is_cut))
     return found
 
 

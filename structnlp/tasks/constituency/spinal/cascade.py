@@ -61,7 +61,7 @@ class Cascade:
         self._prune(self._pruner, examples, alpha, with_gold=False)
         return examples
 
-    def for_training(self, sentences: Sequence[Sentence], alpha: float, batch_words: int) -> list[Example]:
+    def for_training(self, sentences: Sequence[Sentence], alpha: float, batch_words: float) -> list[Example]:
         """Their candidates include the gold adjunctions."""
         examples = self._for_pruner(sentences)
         for pruner, places in _held_out_batches(self._pruners, sentences, batch_words):
@@ -96,7 +96,9 @@ class Cascade:
             example.candidates, example.values[:, -len(PRUNED) :] = own, predicted + len(RESERVED)
 
 
-def _held_out_batches(folds: Jackknife, sentences: Sequence[Sentence], budget: int) -> Iterator[tuple[Any, list[int]]]:
+def _held_out_batches(
+    folds: Jackknife, sentences: Sequence[Sentence], budget: float
+) -> Iterator[tuple[Any, list[int]]]:
     for model, part in folds.held_out(len(sentences)):
         for batch in BatchPlan([len(sentences[at]) for at in part], model.cost, budget).in_order():
             yield model, [part[index] for index in batch]

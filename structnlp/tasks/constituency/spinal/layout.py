@@ -1,6 +1,7 @@
 """A batch's candidates as the arguments of `SpinalTree`, and all their parts as those of `HashedFeatures`."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -116,50 +117,46 @@ class Layout:
             parts = np.column_stack([spines[owners], np.full(len(owners), side)])
             parts[:, 1] = edges
             found.append((parts, (places[owners] * 2 + side) * (self.words + 1) + edges - self._roots[rows][owners]))
-        return _joined(found, (*shape, 2, self.words + 1))
+        parts, places = map(np.concatenate, zip(*found, strict=True))
+        return Listed(parts, places, (*shape, 2, self.words + 1))
 
     def siblings(self) -> Listed:
         heads, modifiers = self._groups[:, 0], self._groups[:, 1]
-        parts, groups, words = self._with_modifiers_of(
-            heads, np.minimum(heads, modifiers), np.maximum(heads, modifiers)
+        parts, places = self._with_modifiers_of(
+            self._groups, self._group_places, heads, np.minimum(heads, modifiers), np.maximum(heads, modifiers)
         )
-        places = self._group_places[groups] * (self.words + 1) + words
         return Listed(parts, places, (self.shape[0], self._most_groups, self.words + 1))
 
     def grandchildren(self) -> Listed:
-        heads, modifiers, found = self._groups[:, 0], self._groups[:, 1], []
-        left = np.where(heads < modifiers, heads, 0), modifiers
-        right = modifiers, np.where(heads > modifiers, heads, len(self.tokens.values))
-        for side, bounds in enumerate((left, right)):
-            parts, groups, words = self._with_modifiers_of(modifiers, *bounds)
-            places = (self._group_places[groups] * 2 + side) * (self.words + 1) + words
-            found.append((np.column_stack([parts, np.full(len(parts), side)]), places))
-        shape = self.shape[0], self._most_groups, 2, self.words + 1
-        return _joined(found, shape)
+        groups, (sides, places) = np.tile(self._groups, (2, 1)), np.meshgrid([0, 1], self._group_places, indexing="ij")
+        heads, modifiers, sides = groups[:, 0], groups[:, 1], sides.ravel()
+        low = np.where(sides, modifiers, np.where(heads < modifiers, heads, 0))
+        high = np.where(sides, np.where(heads > modifiers, heads, len(self.tokens.values)), modifiers)
+        parts, places = self._with_modifiers_of(groups, places.ravel() * 2 + sides, modifiers, low, high, sides)
+        return Listed(parts, places, (self.shape[0], self._most_groups, 2, self.words + 1))
 
-    def _with_modifiers_of(self, words: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, ...]:
+    def _with_modifiers_of(
+        self, groups: np.ndarray, places: np.ndarray, words: np.ndarray, low: np.ndarray, high: np.ndarray, *more: Any
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Each group with none, and with each candidate modifier of its one of ``words`` between two bounds.
 
-        It gives the parts, their groups, and the third words' places in their sentences.
+        The parts gain that modifier's two labels and then ``more``, and their places an axis for its position.
         """
-        size = len(self.tokens.values)
+        size, width = len(self.tokens.values), groups.shape[1]
         starts, stops = self._arcs.searchsorted([words * size + low + 1, words * size + high])
-        groups, others = np.arange(len(words)).repeat(stops - starts + 1), runs(starts - 1, stops - starts + 1)
-        is_word, rows = others >= starts[groups], self._arc_rows[others]
+        counts, roots = stops - starts + 1, np.resize(self._roots[self._group_rows], len(groups))
+        rows, alone = self._arc_rows[runs(starts - 1, counts)], counts.cumsum() - counts
         relations, thirds = self.relations[rows], self._modifiers[rows]
-        labels = (relations + 1) * is_word, (self._inventory.triples[relations, 2] + 1) * is_word
-        parts = np.column_stack([self._groups[groups], *labels])
-        parts[:, 2] = np.where(is_word, thirds, NOWHERE)
-        return parts, groups, np.where(is_word, thirds, words[groups]) - self._roots[self._group_rows][groups]
+        # There may be millions of parts, so they are written just once.
+        parts = np.column_stack([groups, np.zeros((len(groups), 2), np.int64), *more]).repeat(counts, axis=0)
+        parts[:, 2], parts[:, width] = thirds, relations + 1
+        parts[:, width + 1] = self._inventory.triples[relations, 2] + 1
+        parts[alone, 2], parts[alone, width : width + 2], thirds[alone] = NOWHERE, 0, words
+        return parts, (places * (self.words + 1) - roots).repeat(counts) + thirds
 
 
 def _parts(heads: np.ndarray, dependents: np.ndarray, *labels: np.ndarray) -> np.ndarray:
     return np.column_stack([heads, dependents, np.full(len(heads), NOWHERE), *labels])
-
-
-def _joined(sides: Sequence[tuple[np.ndarray, np.ndarray]], shape: tuple[int, ...]) -> Listed:
-    parts, places = map(np.concatenate, zip(*sides, strict=True))
-    return Listed(parts, places, shape)
 
 
 def _numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

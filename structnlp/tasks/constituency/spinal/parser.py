@@ -1,6 +1,7 @@
 """A parser that tags, prunes by first-order marginals, and finds the best derivation among what is left."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -30,7 +31,13 @@ from structnlp.tasks.tagging.word_features import WORDS, TemplateFeatures
 _KINDS = {"tag": WORDS, **pruner.KINDS_OF_PART, **layout.KINDS_OF_PART}
 _COMMON_COUNT = 3  # a tagger's feature that is seen so often has a weight for every tag
 _LOOSENINGS, _TIGHTENING = (1, 1e-1, 1e-2, 1e-4), 4
-_USUAL_ALPHA = 0.003
+_USUAL_ALPHA, _LEAST_ALPHA = 0.003, 1e-12
+
+
+@dataclass
+class _Attempt:
+    alpha: float
+    is_full: bool = False  # whether it found more candidates than fit, so that a lower alpha would add none
 
 
 class SpinalParser(LooseningParser):
@@ -38,7 +45,7 @@ class SpinalParser(LooseningParser):
 
     is_linear = True
     max_words = 600
-    batch_words = 3_000  # at the usual alpha
+    batch_words = 3_000
     feature_dropout = 0.0  # a learner's to set
     linear_lr = 0.06  # weights start as the pruner's, so every learner should work on its scale
 
@@ -71,9 +78,9 @@ class SpinalParser(LooseningParser):
         self.cascade = Cascade(self.tagger, self.pruner, spelt, self.conventions, lowercase, folds)
 
     @property
-    def _budget(self) -> int:
-        """The candidates of a word grow about as the inverse square root of alpha."""
-        return int(self.batch_words * min(self.alpha / _USUAL_ALPHA, 1) ** 0.5) + 1
+    def _crowding(self) -> float:
+        """How many times the usual number of candidates a word has, about."""
+        return max(_USUAL_ALPHA / max(self.alpha, _LEAST_ALPHA), 1) ** 0.5
 
     @classmethod
     def survey(cls, sentences: Sequence[Sentence], settings: Mapping[str, Any]) -> Survey:
@@ -104,10 +111,10 @@ class SpinalParser(LooseningParser):
         return self.cascade.stages()
 
     def cost(self, length: int) -> float:
-        return self.pruner.cost(length)
+        return self.pruner.cost(length) * self._crowding
 
     def prepare(self, sentences: Sequence[Sentence]) -> list[Example]:
-        return self.cascade.for_training(sentences, self.alpha, self._budget)
+        return self.cascade.for_training(sentences, self.alpha, self.batch_words / self._crowding)
 
     def pose(self, examples: Sequence[Example]) -> Problem:
         laid = Layout(examples, self.inventory)
@@ -122,16 +129,21 @@ class SpinalParser(LooseningParser):
             trees = trees.with_scores(adjunctions=trees.scores["adjunctions"] + self.margin * laid.padded(costs, 0))
         return Problem(trees, pad(pieces(laid.places[rows] % laid.shape[1], lengths)))
 
-    def attempts(self, longest: int) -> Iterator[float]:
-        return iter(dict.fromkeys(self.alpha * factor for factor in _LOOSENINGS))
+    def attempts(self, longest: int) -> Iterator[_Attempt]:
+        for alpha in dict.fromkeys(self.alpha * factor for factor in _LOOSENINGS):
+            yield (attempt := _Attempt(alpha))
+            if attempt.is_full:
+                return
 
-    def _analyse(self, sentences: Sequence[Sentence], attempt: float) -> Analysis:
+    def _analyse(self, sentences: Sequence[Sentence], attempt: _Attempt) -> Analysis:
         try:
-            examples = self.cascade(sentences, attempt)
+            examples = self.cascade(sentences, attempt.alpha)
         except TooManyCandidatesError:
-            if not attempt:
+            if not attempt.alpha:
                 raise
-            return self._analyse(sentences, attempt * _TIGHTENING)
+            attempt.alpha, attempt.is_full = attempt.alpha * _TIGHTENING, len(sentences) == 1
+            return self._analyse(sentences, attempt)
+        attempt.is_full |= all(each.candidates.is_cut for each in examples)
         laid = Layout(examples, self.inventory)
         trees = self.scorer(laid)
         return Analysis(trees, reader(sentences, examples, trees, laid, self.pruner))
