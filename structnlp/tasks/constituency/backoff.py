@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from structnlp.nn.features.key_table import KeyTable
 from structnlp.nn.hashing import MULTIPLIER
 
 Columns = Mapping[str, np.ndarray]  # some events, as a whole number for each of their fields
@@ -53,16 +54,17 @@ class BackOff:
 
 
 class _Table:
-    def __init__(self, sorted_keys: np.ndarray, values: np.ndarray, missing: float) -> None:
-        self.keys, self.values, self._missing = sorted_keys, values, missing
+    def __init__(self, keys: np.ndarray, values: np.ndarray, missing: float) -> None:
+        self.keys, self.values, self._or_missing = keys, values, np.append(values, missing)
+        self._rows = KeyTable(len(keys))
+        self._rows.add(keys)
 
     def __getitem__(self, keys: np.ndarray) -> np.ndarray:
-        rows = self.keys[:-1].searchsorted(keys)
-        return np.where(self.keys[rows] == keys, self.values[rows], self._missing)
+        return self._or_missing.take(self._rows.find(keys))
 
 
 def _hashed(keys: np.ndarray, events: Columns, fields: str) -> np.ndarray:
     """The fields' ranges multiply to more than 64 bits, so keys wrap around."""
     for field in fields.split():
-        keys = keys * MULTIPLIER + events[field].astype(np.uint64)
+        keys = keys * MULTIPLIER + events[field].astype(np.int64, copy=False).view(np.uint64)
     return keys

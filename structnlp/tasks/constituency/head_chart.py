@@ -84,8 +84,10 @@ class HeadChart:
         )
 
     def _edge_scores(self, items: np.ndarray, edges: np.ndarray, tags: np.ndarray, words: np.ndarray) -> np.ndarray:
+        columns = np.ascontiguousarray(items.T)
+
         def contexts(numbers: np.ndarray) -> dict[str, np.ndarray]:
-            fields = dict(zip(ITEM, items[numbers].T, strict=True))
+            fields = dict(zip(ITEM, columns.take(numbers, axis=1), strict=True))
             return fields | {"head_tag": tags[fields["head"]], "head_word": words[fields["head"]]}
 
         scores, (targets, sources, _, kinds, _) = np.zeros(len(edges), np.float32), edges.T
