@@ -49,6 +49,11 @@ class Batches:
         else:
             yield from self._filled(self._plan.shuffled(epoch)[done:])
 
+    def release(self) -> None:
+        """Let go of the examples. Lightning's reference cycles keep this object long after training."""
+        self._examples = ()
+        vars(self).pop("_in_order", None)
+
     def in_order(self) -> list[Batch]:
         return self._in_order
 

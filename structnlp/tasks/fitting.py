@@ -61,6 +61,7 @@ class Fitting:
                 _log.warning("Training stopped before it converged; trainer.max_epochs allows more passes")
             if dev and history.is_behind(trainer):
                 trainer.validate(learner, dev_batches, verbose=False)
+        batches.release()
         for tensor, best in zip(learner.learnt_state(), history.best_weights, strict=False):
             tensor.copy_(best)
         self.model.to(trainer.strategy.root_device).eval().finish(examples)

@@ -3,8 +3,7 @@
 import hashlib
 import logging
 import random
-from collections.abc import Mapping
-from itertools import chain
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,14 +27,11 @@ class Dataset(NamedTuple):
 
     def fingerprint(self) -> str:
         """Changes with any word or annotation that training depends on."""
-        sentences = self.train + self.dev
-        lines = "\n".join(chain.from_iterable(each.source.lines for each in sentences if each.source))
-        shapes = (
-            len(self.train),
-            [len(each.words) for each in sentences],
-            [each.tree for each in sentences if each.tree],
-        )
-        return hashlib.sha256(f"{shapes}{lines}".encode()).hexdigest()
+        digest = hashlib.sha256(str(len(self.train)).encode())
+        for each in self.train + self.dev:  # in turn, as the text of them all may take more memory than training
+            lines = "\n".join(each.source.lines if each.source else ())
+            digest.update(f"{len(each.words), each.tree, len(lines)}{lines}".encode())
+        return digest.hexdigest()
 
 
 def read_dataset(data: Mapping[str, Any], model: type[Model]) -> Dataset:
@@ -44,7 +40,7 @@ def read_dataset(data: Mapping[str, Any], model: type[Model]) -> Dataset:
         raise InputError("data.folds scores parts of the training set, whose annotation this model does not read")
     scoring = Reading("score", data["format"], data["encoding"], data["label"])
     paths = _paths(data, model.sample or _SAMPLES[str(model.gold)])
-    splits = [list(model.read(paths[0], scoring._replace(purpose="train")))]
+    splits = [_sharing_strings(model.read(paths[0], scoring._replace(purpose="train")))]
     if data["format"] == "text" and model.gold:  # it has learnt from words alone, and is scored on annotations
         scoring = scoring._replace(format=None)
     if model.gold == "tags":
@@ -61,6 +57,17 @@ def read_dataset(data: Mapping[str, Any], model: type[Model]) -> Dataset:
             _log.info("The corpus's %s set will not be scored: %s", split, error.cause)
             splits.append([])
     return Dataset(*splits)
+
+
+def _sharing_strings(sentences: Iterable[Sentence]) -> list[Sentence]:
+    """A reader makes a new string for each token, which would take half of a corpus's memory."""
+    kept, first = [], dict[str, str]().setdefault
+    for each in sentences:
+        for values in filter(None, (each.words, each.tags, each.relations, each.target)):
+            values[:] = map(first, values, values)
+        each.columns = {name: tuple(map(first, values, values)) for name, values in each.columns.items()}
+        kept.append(each)
+    return kept
 
 
 def with_dev(dataset: Dataset, fraction: Any, model: type[Model]) -> Dataset:
