@@ -1,6 +1,7 @@
 """The ``structnlp`` command. Each sub-command imports what it needs, so that ``--help`` answers at once."""
 
 import argparse
+import atexit
 import gc
 import json
 import logging
@@ -34,6 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for name, capacity in _KERNEL_CACHES.items():
         os.environ.setdefault(name, capacity)
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # or Python searches all of torch's objects for cycles as it exits
     try:
         with _plain_interrupts():
             options.command(options)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import fields
+from operator import attrgetter
 from typing import Any
 
 from structnlp.data import Sentence, Tree
@@ -11,6 +12,7 @@ Token = str | Sequence[str]
 
 _ROWS = (tuple, list)
 _ANSWER_FIELDS = [field.name for field in fields(Sentence) if field.compare]
+_values_of = attrgetter(*_ANSWER_FIELDS)
 
 
 def as_sentence(index: int, tokens: Sequence[Token], inputs: Sequence[str], max_words: int) -> Sentence:
@@ -41,10 +43,12 @@ def _is_row(kind: type) -> bool:
 
 
 def as_dict(answer: Sentence) -> dict[str, Any]:
-    found = {name: value for name in _ANSWER_FIELDS if (value := getattr(answer, name)) is not None}
-    found |= found.pop("details", {})
-    for name in {"links", "possible_links"} & set(found):
-        found[name] = list(map(list, found[name]))
+    found = {name: value for name, value in zip(_ANSWER_FIELDS, _values_of(answer), strict=True) if value is not None}
+    if answer.details is not None:
+        found |= found.pop("details")
+    for name in ("links", "possible_links"):
+        if name in found:
+            found[name] = list(map(list, found[name]))
     if answer.alternatives is not None:
         found["alternatives"] = list(map(as_dict, answer.alternatives))
     if answer.tree is not None:

@@ -2,14 +2,28 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import groupby
+from operator import methodcaller
 
 _LONGEST_COUNTED = 12
 _AFFIX = re.compile(r"(prefix|suffix)([1-9])")
 
 
-def _pattern(word: str) -> str:
-    return "".join("X" if c.isupper() else "x" if c.isalpha() else "d" if c.isdigit() else c for c in word)
+class _Kinds(dict[int, str]):
+    """A table for `str.translate`, filled in as characters are met."""
+
+    def __missing__(self, code: int) -> str:
+        own = chr(code)
+        return self.setdefault(code, "X" if own.isupper() else "x" if own.isalpha() else "d" if own.isdigit() else own)
+
+
+_pattern = methodcaller("translate", _Kinds())
+
+
+@lru_cache(maxsize=1 << 12)
+def _without_repeats(pattern: str) -> str:
+    return "".join(kind for kind, _ in groupby(pattern))
 
 
 def _capitals(word: str) -> str:
@@ -20,7 +34,7 @@ _SPELLINGS: dict[str, Callable[[str], str]] = {
     "word": str,
     "lower": str.lower,
     "pattern": _pattern,
-    "shape": lambda word: "".join(kind for kind, _ in groupby(_pattern(word))),
+    "shape": lambda word: _without_repeats(_pattern(word)),
     "capitals": _capitals,
     "digits": lambda word: "all" if word.isdigit() else "some" if any(map(str.isdigit, word)) else "none",
     "hyphen": lambda word: "yes" if "-" in word else "no",
