@@ -2,24 +2,22 @@
 
 import argparse
 import json
-from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from benchmark_growth import training_file
 from processes import STRUCTNLP, cost_of
-from structnlp.data import locate_parallel, read_pairs
+from structnlp.data import locate_parallel
 
 _UNTUNED = "model.tuning_rounds=0"  # tuning takes a time that depends on the dev set, and would hide the growth
 
 
 def measure(count: int, experiment: str, *settings: str) -> str:
     """A row of the table."""
-    train, (dev,), _ = locate_parallel("multi30k")
+    ((source, target),) = locate_parallel("multi30k").dev
     with TemporaryDirectory() as folder:
-        with open(f"{folder}/pairs", "w", encoding="utf-8") as text:
-            for pair in islice(read_pairs(train), count):
-                print(*pair.words, "|||", *pair.target or (), file=text)
-        data = f"data.train={folder}/pairs", f"data.dev=[{dev[0]},{dev[1]}]", f"output={folder}/model"
+        train = training_file("multi30k", count, Path(folder))
+        data = f"data.train={train}", f"data.dev=[{source},{target}]", f"output={folder}/model"
         _, seconds, megabytes = cost_of([*STRUCTNLP, "train", experiment, *data, *settings])
         bleu = json.loads(Path(folder, "model/model.json").read_bytes())["scores"]["dev"]["bleu"]
     return f"| {count:,} | {'no' if _UNTUNED in settings else 'yes'} | {seconds:.1f} | {megabytes:,.0f} | {bleu:.2f} |"
