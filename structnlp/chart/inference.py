@@ -137,6 +137,7 @@ class Inference:
         return operators.engine_module(self._call.engine).kernel(query, self._batch).source
 
 
-def expected_sum(counts: Tensor, costs: Tensor) -> Tensor:
+def expected_sum(counts: Tensor, costs: Tensor, is_left_out: Tensor | None = None) -> Tensor:
     """``[B]``: the costs weighted by expected counts. A part that is never taken may cost anything, even NaN."""
-    return (counts * torch.where(counts == 0, 0, costs)).unsqueeze(-1).flatten(1).sum(1)
+    is_counted = counts.bool() if is_left_out is None else counts.bool() & ~is_left_out
+    return (counts * torch.where(is_counted, costs, 0)).unsqueeze(-1).flatten(1).sum(1)

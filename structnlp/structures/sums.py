@@ -60,18 +60,18 @@ class Sums(Scored):
 
     def cross_entropy(self, other: Sums) -> Tensor:
         """``[B]``: the expectation of ``-other.log_prob``; infinite where ``other`` forbids a possible part."""
-        return self._cross_entropy(other).to(torch.promote_types(self.dtype, other.dtype))
+        return self._widened()._cross_entropy(other).to(torch.promote_types(self.dtype, other.dtype))
 
     def _cross_entropy(self, other: Sums) -> Tensor:
-        ours, theirs = self._widened(), self._comparable(other)._widened()
+        theirs = self._comparable(other)._widened()
         log_z = theirs.log_partition
         expected, is_infinite = torch.zeros_like(log_z), log_z == -math.inf
-        for counts, scores in ours._weighted(theirs.scores):
-            is_forbidden = scores == -math.inf
-            expected = expected + expected_sum(counts, torch.where(is_forbidden, 0, scores))
+        for counts, scores in self._weighted(theirs.scores):
+            is_forbidden = scores.isneginf()
+            expected = expected + expected_sum(counts, scores, is_forbidden)
             is_infinite = is_infinite | (is_forbidden & (counts > 0)).unsqueeze(-1).flatten(1).any(1)
         with torch.no_grad():
-            is_empty = ours.log_partition == -math.inf
+            is_empty = self.log_partition == -math.inf
         return torch.where(is_empty, 0, torch.where(is_infinite, math.inf, log_z - expected))
 
     def _widened(self) -> Self:
@@ -124,4 +124,5 @@ class _PartMarginals(Mapping[str, Tensor]):
 
 @register_kl(Sums, Sums)
 def _kl_divergence(p: Sums, q: Sums) -> Tensor:
-    return (p._cross_entropy(q) - p._widened().entropy()).to(torch.promote_types(p.dtype, q.dtype))
+    wide = p._widened()
+    return (wide._cross_entropy(q) - wide.entropy()).to(torch.promote_types(p.dtype, q.dtype))
