@@ -11,19 +11,9 @@ import torch
 from numba import float64, int64
 from torch import Tensor
 
-from structnlp.chart.backends.lanes import (
-    WIDTH,
-    count_from,
-    fold_max,
-    load,
-    maximum,
-    pointer,
-    spread,
-    store,
-    where,
-)
+from structnlp.chart.backends.lanes import fold_max, maximum, pointer, where
 from structnlp.chart.backends.numba_launch import launch
-from structnlp.structures.spanning.cpu.tables import admit, compiled, load_wide
+from structnlp.structures.spanning.cpu.tables import WIDTH, admit, compiled, count_from, load, load_wide, spread, store
 
 
 @compiled

@@ -351,7 +351,7 @@ def build(kernel, jobs, arguments, warps):
 
 triton_launch.start = build
 kernels, graphs = triton_engine.TritonKernels(), Graphs(torch.zeros(2, 5, 5), None, True)
-kernels.sum_trees(graphs, True, True, graphs.arcs)
+kernels._sum_merged(graphs, True, True, graphs.arcs)
 kernels.best_trees(graphs, True)
 kernels.sample_trees(graphs, 3, torch.tensor([0, 1]))
 scores, integers = torch.zeros(1), torch.tensor([0])
@@ -380,3 +380,53 @@ def test_weights_without_exponents_stay_exact_across_their_range(words, single_r
     assert_close(marginals, expected, 1e-12)
     assert_close(ours.entropy(), reference.entropy())
     assert_close(gradient(marginals * direction, arcs), gradient(expected * direction, arcs), 1e-12)
+
+
+def reachable(allowed, without):
+    """``[B, N + 1]``: the positions to which arcs lead from the root, when one word is taken out."""
+    reached = torch.zeros(allowed.shape[:2], dtype=torch.bool)
+    reached[:, 0] = True
+    for _ in range(allowed.shape[1]):
+        reached |= (reached[:, :, None] & allowed).any(1) & (torch.arange(allowed.shape[1]) != without)
+    return reached
+
+
+def test_exactly_the_arcs_that_no_tree_has_get_no_probability():
+    """Some tree has an arc if and only if the root reaches its head without passing its dependent."""
+    arcs, words = normal(50, 41, 41), torch.arange(1, 41)
+    allowed = (normal(50, 41, 41, seed=1) > 2.2) & ~torch.eye(41, dtype=torch.bool)
+    for number, order in enumerate(normal(50, 40, seed=2).argsort() + 1):
+        allowed[number, torch.cat([torch.tensor([0]), order[:-1]]), order] = True
+    possible = torch.stack([allowed[:, :, word] & reachable(allowed, word) for word in words], 2)
+    marginals = trees(arcs.masked_fill(~allowed, -INF), backend="numba", single_root=False).marginals
+    assert (allowed[:, :, 1:] & ~possible).sum() > 50
+    assert torch.equal(marginals[:, :, 1:] > 0, possible)
+
+
+@both_roots
+def test_sums_stay_exact_as_a_tree_grows_too_unlikely_for_plain_weights(single_root):
+    """Each word wants the next as its head, and the last two each other, so no single pivot shows the trap's depth."""
+    words, strengths = torch.arange(1, 12), torch.arange(20.0, 100, 4, dtype=torch.float64)
+    arcs = normal(len(strengths), 13, 13) - 2000 * torch.ones(13, 13).triu(2) - 2000 * torch.ones(13, 13).tril(-2)
+    arcs[:, words + 1, words] += strengths[:, None]
+    arcs[:, 0, 12] += 2000 - 11 * strengths  # as good a way out as the steps back, though it may underflow
+    direction = normal(*arcs.requires_grad_().shape, seed=1)
+    ours, reference = (trees(arcs, backend=each, single_root=single_root) for each in ("numba", "torch"))
+    marginals, expected = ours.marginals, reference.marginals
+    assert_close(ours.log_partition, reference.log_partition, 1e-12)
+    assert_close(marginals, expected, 1e-11)
+    assert_close(gradient(marginals * direction, arcs), gradient(expected * direction, arcs), 1e-11)
+
+
+@pytest.mark.parametrize(("labels", "dtype", "tolerance"), [(37, torch.float32, 1e-5), (16, torch.float64, 1e-8)])
+def test_many_labels_have_the_reference_derivatives_at_a_large_offset(labels, dtype, tolerance):
+    arcs, lengths = awkward((labels,), 3)
+    arcs = (arcs + 1e6).to(dtype)
+    direction = normal(*arcs.shape, seed=9).masked_fill(~arcs.isfinite(), 0)
+    results = []
+    for backend, given in (("numba", arcs), ("torch", arcs.double() - 1e6)):
+        own = trees(given.requires_grad_(), lengths, backend=backend)
+        marginals, entropy = own.marginals, own.entropy()
+        results.append([marginals, entropy, gradient(marginals * direction, given), gradient(entropy, given)])
+    for found, expected in zip(*results, strict=True):
+        assert_close(found, expected, tolerance)

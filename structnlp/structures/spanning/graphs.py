@@ -37,15 +37,6 @@ class Graphs(NamedTuple):
             require_memory(size, self.arcs.device, eisner.program, batch, [positions - 1])
 
 
-class Sums(NamedTuple):
-    """Log Z, and whichever of the others were asked for. ``tangents`` is the rate at which the marginals change."""
-
-    total: Tensor
-    entropy: Tensor | None
-    marginals: Tensor | None
-    tangents: Tensor | None
-
-
 class Best(NamedTuple):
     """The best tree of each sentence, and how near the second best comes.
 
@@ -59,18 +50,10 @@ class Best(NamedTuple):
     contested: Tensor
 
 
-class Merged(NamedTuple):
-    """One score for each labelled arc, with its labels' probabilities and their entropy if those were asked for."""
-
-    scores: Tensor
-    chances: Tensor | None
-    entropies: Tensor | None
-
-
 class Solver(Protocol):
     """Finds single trees, once labels are merged. Totals are float64."""
 
-    def merge_labels(self, arcs: Tensor, sums: bool, has_entropy: bool = False) -> Merged:
+    def merge_labels(self, graphs: Graphs, adds_up: bool) -> Tensor:
         """See `labels.merge_labels`."""
 
     def rank_labels(self, arcs: Tensor, heads: Tensor, count: int) -> tuple[Tensor, Tensor]:

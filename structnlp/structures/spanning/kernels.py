@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from structnlp.structures.spanning import labels, ranking
-from structnlp.structures.spanning.graphs import Best, Graphs, Merged, Sums
+from structnlp.structures.spanning.graphs import Best, Graphs
 
 Algorithm = Literal["sum_trees", "best_trees", "rank_trees", "sample_trees"]
 
@@ -23,25 +23,18 @@ class Kernels:
         """How many jobs keep the device busy."""
         raise NotImplementedError
 
-    def merge_labels(self, arcs: Tensor, sums: bool, has_entropy: bool = False) -> Merged:
-        return labels.merge_labels(arcs, sums, has_entropy)
+    def merge_labels(self, graphs: Graphs, adds_up: bool) -> Tensor:
+        return labels.merge_labels(graphs, adds_up)
 
     def rank_labels(self, arcs: Tensor, heads: Tensor, count: int) -> tuple[Tensor, Tensor]:
         return labels.rank_labels(arcs, heads, count)
 
-    def sum_trees(self, graphs: Graphs, has_entropy: bool, has_marginals: bool, direction: Tensor | None) -> Sums:
-        arcs = graphs.arcs
-        batch, size, _ = arcs.shape
-        total = arcs.new_empty(batch, dtype=torch.float64)
-        sums = Sums(
-            total,
-            torch.empty_like(total) if has_entropy else None,
-            arcs.new_empty(batch, size, size) if has_marginals else None,
-            None if direction is None else arcs.new_empty(batch, size, size),
-        )
-        direction = None if direction is None else direction.to(arcs.dtype).contiguous()
-        self.launch("sum_trees", batch, graphs, direction, *sums)
-        return sums
+    def sum_trees(self, graphs: Graphs, has_entropy: bool, has_parts: bool, direction: Tensor | None) -> list[Tensor]:
+        """Log Z; the entropy if asked; and if asked the marginals or, given a direction, their tangent along it.
+
+        With the entropy, the direction can only be the scores.
+        """
+        raise NotImplementedError
 
     def best_trees(self, graphs: Graphs, finds_gap: bool) -> Best:
         batch, size, _ = graphs.arcs.shape

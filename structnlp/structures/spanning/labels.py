@@ -9,20 +9,22 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from structnlp.chart.batch import widest_float
-from structnlp.structures.spanning.graphs import Graphs, Merged, Solver
+from structnlp.structures.spanning.graphs import Graphs, Solver
 
 
-def merge_labels(arcs: Tensor, sums: bool, has_entropy: bool = False) -> Merged:
-    """Each arc's best score; or with ``sums`` its logsumexp, and finite probabilities for its labels."""
+def weigh_labels(arcs: Tensor) -> tuple[Tensor, Tensor]:
+    """Each arc's best score, and the finite weights of its labels relative to that."""
     peaks = arcs.amax(-1)
-    if not sums:
-        return Merged(peaks, None, None)
     # At a forbidden arc and in the padding, NaN gives way to labels that are all equally likely.
-    weights, wide = (arcs - peaks[..., None]).nan_to_num_(0).exp_(), widest_float(arcs.device)
-    totals = weights.sum(-1)
-    chances = weights.div_(totals[..., None])
-    entropies = torch.special.entr(chances).sum(-1) if has_entropy else None
-    return Merged(peaks.to(wide) + totals.to(wide).log(), chances, entropies)
+    return peaks.to(widest_float(arcs.device)), (arcs - peaks[..., None]).nan_to_num_(0).exp_()
+
+
+def merge_labels(graphs: Graphs, adds_up: bool) -> Tensor:
+    """Each arc's best score, or with ``adds_up`` its logsumexp."""
+    if not adds_up:
+        return graphs.arcs.amax(-1)
+    peaks, weights = weigh_labels(graphs.arcs)
+    return peaks + weights.sum(-1).to(peaks.dtype).log()
 
 
 def rank_labels(arcs: Tensor, heads: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -45,11 +47,12 @@ def with_best_labels(graphs: Graphs, heads: Tensor) -> Tensor:
     return _choices(heads, _on_trees(graphs.arcs, heads).argmax(-1))
 
 
-def with_sampled_labels(graphs: Graphs, chances: Tensor, heads: Tensor) -> Tensor:
+def with_sampled_labels(graphs: Graphs, heads: Tensor) -> Tensor:
     # A GPU adds out of order, and in float32 its rounding would now and then leave room for a forbidden label.
-    dtype = chances.dtype if chances.is_cpu else widest_float(chances.device)
-    graphs.require_room(heads.numel() * chances.shape[-1] * (chances.element_size() + dtype.itemsize))
-    sums = _on_trees(chances, heads).to(dtype).cumsum_(-1)
+    arcs = graphs.arcs
+    dtype = arcs.dtype if arcs.is_cpu else widest_float(arcs.device)
+    graphs.require_room(heads.numel() * arcs.shape[-1] * (2 * arcs.element_size() + dtype.itemsize))
+    sums = weigh_labels(_on_trees(arcs, heads))[1].to(dtype).cumsum_(-1)
     points = (1 - torch.rand_like(sums[..., -1:])) * sums[..., -1:]  # above 0, which a forbidden first label reaches
     return _choices(heads, torch.searchsorted(sums, points)[..., 0])
 

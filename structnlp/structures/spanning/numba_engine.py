@@ -11,37 +11,43 @@ from torch import Tensor
 from structnlp.chart.backends import threads
 from structnlp.chart.backends.numba_launch import launch
 from structnlp.structures.spanning.answers import answer
-from structnlp.structures.spanning.cpu import arborescence, labels, matrix_tree, ranking, sampling
+from structnlp.structures.spanning.cpu import arborescence, labels, ranking, sampling, sums
 from structnlp.structures.spanning.cpu.tables import row_length
-from structnlp.structures.spanning.graphs import Graphs, Merged
+from structnlp.structures.spanning.graphs import Graphs
 from structnlp.structures.spanning.kernels import Algorithm, Kernels
-from structnlp.structures.spanning.ranking import in_order
 
-_HOMES = {"sum_trees": matrix_tree, "best_trees": arborescence, "rank_trees": ranking, "sample_trees": sampling}
+_HOMES = {"sum_trees": sums, "best_trees": arborescence, "rank_trees": ranking, "sample_trees": sampling}
 
 
 @cache
-def _plan(algorithm: Algorithm, size: int) -> tuple[Any, int, int]:
+def _plan(algorithm: Algorithm, size: int, is_labelled: bool) -> tuple[Any, int, int]:
     """The function, the length of its tables' rows, and the bytes that a thread needs."""
     home, stride = _HOMES[algorithm], row_length(size)
-    return getattr(home, algorithm), stride, 8 * stride * home.rows_needed(size)
+    rows = home.rows_needed(size) + (sums.MERGED_TABLES * size if is_labelled else 0)
+    return getattr(home, algorithm), stride, 8 * stride * rows
 
 
 class NumbaKernels(Kernels):
     def launch(self, algorithm: Algorithm, jobs: int, graphs: Graphs, *arguments: Tensor | int | None) -> None:
         (arcs, lengths, single_root), size = graphs, graphs.arcs.shape[1]
-        function, stride, room_bytes = _plan(algorithm, size)
+        function, stride, room_bytes = _plan(algorithm, size, arcs.dim() == 4)
         graphs.require_room(threads.needed(jobs) * room_bytes)
         is_double = arcs.dtype == torch.float64
         launch(function, jobs, room_bytes, arcs.contiguous(), lengths, size, stride, is_double, single_root, *arguments)
 
-    def merge_labels(self, arcs: Tensor, sums: bool, has_entropy: bool = False) -> Merged:
-        (batch, size, _, count), is_double = arcs.shape, arcs.dtype == torch.float64
-        scores = arcs.new_empty(arcs.shape[:3], dtype=torch.float64)
-        merged = Merged(
-            scores, arcs.new_empty(arcs.shape) if sums else None, torch.empty_like(scores) if has_entropy else None
-        )
-        launch(labels.merge_labels, batch * size, 0, arcs.contiguous(), size, count, is_double, *merged)
+    def sum_trees(self, graphs: Graphs, has_entropy: bool, has_parts: bool, direction: Tensor | None) -> list[Tensor]:
+        arcs, shape = graphs.arcs, graphs.arcs.shape
+        totals, labels = arcs.new_empty(shape[0], dtype=torch.float64), shape[3] if len(shape) == 4 else 0
+        entropies = torch.empty_like(totals) if has_entropy else None
+        parts = torch.empty_like(arcs, memory_format=torch.contiguous_format) if has_parts else None
+        direction = None if direction is None or not has_parts else direction.to(arcs.dtype).contiguous()
+        self.launch("sum_trees", shape[0], graphs, labels, direction, totals, entropies, parts)
+        return [each for each in (totals, entropies, parts) if each is not None]
+
+    def merge_labels(self, graphs: Graphs, adds_up: bool) -> Tensor:
+        arcs, (batch, size, _, count) = graphs.arcs.contiguous(), graphs.arcs.shape
+        merged, is_double = arcs.new_empty(batch, size, size, dtype=torch.float64), arcs.dtype == torch.float64
+        launch(labels.merge_labels, batch * size, 0, arcs, graphs.lengths, size, count, is_double, adds_up, merged)
         return merged
 
     def rank_labels(self, arcs: Tensor, heads: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -57,7 +63,7 @@ class NumbaKernels(Kernels):
         totals, notes = arcs.new_empty(batch, count, dtype=torch.float64), (batch, count, ranking.NOTES)
         heads = arcs.new_empty(batch, count, size, dtype=torch.int64)
         self.launch("rank_trees", batch, graphs, count, heads.new_empty(notes), totals, heads)
-        return in_order(totals, heads)
+        return totals, heads
 
     def jobs_at_once(self, graphs: Graphs) -> int:
         return threads.available()

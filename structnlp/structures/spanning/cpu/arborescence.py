@@ -9,19 +9,22 @@ from typing import Any, NamedTuple
 
 from numba import float64, int64
 
-from structnlp.chart.backends.lanes import (
+from structnlp.chart.backends.lanes import fold_min, maximum, minimum, pointer, where
+from structnlp.structures.spanning.cpu.tables import (
     WIDTH,
+    Sentence,
+    compiled,
     count_from,
-    fold_min,
+    floats,
+    integers,
     load,
-    maximum,
-    minimum,
-    pointer,
+    part_of,
+    peak_of,
+    read,
+    sentence_at,
     spread,
     store,
-    where,
 )
-from structnlp.structures.spanning.cpu.tables import Sentence, compiled, floats, integers, peak_of, read, sentence_at
 
 
 class Nodes(NamedTuple):
@@ -198,5 +201,6 @@ def best_trees(
 ) -> None:
     sentence = sentence_at(number, lengths, size, stride, is_double)
     nodes, tree = nodes_in(sentence, room), pointer(heads + 8 * number * size, int64)
-    found = best_tree(sentence, nodes, read(sentence, arcs, nodes.scores), single_root != 0, finds_gap, tree)
+    is_sound = read(sentence, part_of(sentence, arcs, 1), nodes.scores)
+    found = best_tree(sentence, nodes, is_sound, single_root != 0, finds_gap, tree)
     pointer(totals, float64)[number], pointer(gaps, float64)[number], pointer(contested, int64)[number] = found

@@ -1,4 +1,4 @@
-"""Merges and ranks each arc's labels. Torch's own reductions and sorts are slow along a short last axis."""
+"""Merges, shares out and ranks each arc's labels. Torch's own reductions and sorts are slow along a short last axis."""
 
 # mypy: disable-error-code="call-arg, var-annotated"
 # (mypy counts the typing context of an intrinsic among its arguments.)
@@ -6,9 +6,9 @@ from __future__ import annotations
 
 import math
 from math import inf, nan
-from typing import Any
+from typing import Any, NamedTuple
 
-from numba import float32, float64, int64
+from numba import boolean, float32, float64, int32, int64
 
 from structnlp.chart.backends.lanes import (
     WIDTH,
@@ -25,70 +25,115 @@ from structnlp.chart.backends.lanes import (
     store,
     where,
 )
-from structnlp.structures.spanning.cpu.tables import admit, compiled, inlined
+from structnlp.structures.spanning.cpu.tables import NEGLIGIBLE, TO_BASE_2, admit, compiled, inlined, sentence_at
 
-_TO_BASE_2, _NEGLIGIBLE = 1 / math.log(2), -2000.0
+
+class Merged(NamedTuple):
+    """An arc's labels, summed. Their weights are relative to the best, and add up to ``total``.
+
+    ``mean`` is the expected rate of the label, less ``centre``.
+    """
+
+    score: float
+    total: float
+    centre: float
+    mean: float
 
 
 @inlined
-def _read(table: Any, at: int, stop: int) -> Any:
-    """A vector with -inf from entry ``stop`` on. Only the last of a row takes a mask, which slows a load."""
-    if at + WIDTH <= stop:
-        return load(table, at, True)
-    is_label = count_from(0) < stop - at
-    return where(is_label, load(table, at, is_label), -inf)
+def _split(start: int, stop: int) -> tuple[int, Any]:
+    """Where a row's last vector starts, and its mask. The others take no mask, which would slow a load."""
+    last = start + (stop - start - 1) // WIDTH * WIDTH
+    return last, count_from(0) < stop - last
 
 
 @inlined
-def _write(table: Any, at: int, stop: int, values: Any) -> None:
-    if at + WIDTH <= stop:
-        store(table, at, values, True)
-    else:
-        store(table, at, values, count_from(0) < stop - at)
-
-
-@compiled
-def _merge_arc(scores: Any, start: int, labels: int, chances: Any, has_chances: bool) -> tuple[float, float]:
-    """The arc's score, and with ``has_chances`` the entropy of its label."""
-    zeros, stop = load(scores, start, False), start + labels  # a vector of the scores' own type
-    peaks = zeros - inf
-    for at in range(start, stop, WIDTH):
+def _peak(scores: Any, start: int, stop: int) -> tuple[Any, bool]:
+    """The best score, and whether none is NaN or +inf."""
+    last, is_label = _split(start, stop)
+    peaks = where(is_label, load(scores, last, is_label), -inf)
+    is_sound = peaks < inf
+    for at in range(start, last, WIDTH):
         prefetch(scores, at)
-        own = _read(scores, at, stop)
-        peaks = maximum(peaks, where(own < inf, own, inf))
-    peak = fold_max(peaks)
-    if not has_chances:
-        return peak if peak < inf else nan, 0.0
-    sums = powers = zeros
-    for at in range(start, stop, WIDTH):
-        prefetch(scores, at + labels)
-        prefetch(chances, at)
-        power = maximum((_read(scores, at, stop) - peak) * _TO_BASE_2, _NEGLIGIBLE)
-        whole = nearest_integer(power)
-        weights = scale(exp2_small(power - whole), whole)
-        sums, powers = sums + weights, powers + weights * power
-        if labels > WIDTH:
-            _write(chances, at, stop, weights)
-    total = max(fold_sum(sums), 1)
-    for at in range(start, stop, WIDTH):
-        _write(chances, at, stop, (_read(chances, at, stop) if labels > WIDTH else sums) * (1 / total))
-    log_total = math.log(total)
-    return float64(peak) + log_total if peak < inf else nan, log_total - fold_sum(powers) / (total * _TO_BASE_2)
+        own = load(scores, at, True)
+        peaks, is_sound = maximum(own, peaks), is_sound & (own < inf)
+    return fold_max(peaks), fold_max(where(is_sound, int32(0), int32(1))) == 0
+
+
+@inlined
+def _rated(kind: Any, weights: Any, direction: int, at: int, mask: Any, centre: float) -> Any:
+    return where(weights > 0.0, weights * (load(pointer(direction, kind), at, mask) - centre), 0.0)
+
+
+@inlined
+def _weigh(kind: Any, at: int, mask: Any, arcs: int, direction: int, kept: int, shift: Any, centre: Any) -> Any:
+    """A vector of weights, and those times their rates."""
+    power = maximum(NEGLIGIBLE, (load(pointer(arcs, kind), at, mask) - shift) * TO_BASE_2)
+    whole = nearest_integer(power)
+    weights = where(mask, scale(exp2_small(power - whole), whole), 0.0)
+    if kept:
+        store(pointer(kept, kind), at, weights, mask)
+    return weights, _rated(kind, weights, direction, at, mask, centre) if direction else weights
+
+
+@inlined
+def merge_arc(kind: Any, start: int, stop: int, arcs: int, direction: int, kept: int) -> Merged:
+    """Sum an arc's labels, and leave their weights in ``kept``. Rates come from ``direction``. Either may be 0."""
+    scores, (last, is_label) = pointer(arcs, kind), _split(start, stop)
+    peak = _peak(scores, start, stop)[0]
+    shift = kind(0) if peak == -inf else peak
+    centre = shift if direction == arcs else kind(0)  # the scores may share a large offset
+    totals, means = _weigh(kind, last, is_label, arcs, direction, kept, shift, centre)
+    for at in range(start, last, WIDTH):
+        prefetch(scores, at + stop - start)
+        if kept:
+            prefetch(pointer(kept, kind), at)
+        weights, rated = _weigh(kind, at, boolean(True), arcs, direction, kept, shift, centre)
+        totals, means = totals + weights, means + rated
+    total = maximum(kind(1), fold_sum(totals))  # NaN stays
+    return Merged(float64(peak) + math.log(total), float64(total), float64(centre), float64(fold_sum(means) / total))
+
+
+@inlined
+def _share(kind: Any, at: int, mask: Any, direction: int, kept: int, centre: float, level: float, slope: float) -> None:
+    weights = load(pointer(kept, kind), at, mask)
+    shares = weights * level
+    if direction:
+        shares = shares + _rated(kind, weights, direction, at, mask, centre) * slope
+    store(pointer(kept, kind), at, shares, mask)
+
+
+@inlined
+def share_out(
+    kind: Any, start: int, stop: int, direction: int, kept: int, centre: float, level: float, slope: float
+) -> None:
+    """Multiply each weight that `merge_arc` kept by ``level``, plus ``slope`` times its rate."""
+    last, is_label = _split(start, stop)
+    _share(kind, last, is_label, direction, kept, centre, level, slope)
+    for at in range(last - WIDTH, start - 1, -WIDTH):
+        _share(kind, at, boolean(True), direction, kept, centre, level, slope)
+
+
+@inlined
+def _merged_score(kind: Any, start: int, stop: int, arcs: int, adds_up: int) -> float:
+    if adds_up:
+        return merge_arc(kind, start, stop, arcs, int64(0), int64(0)).score
+    peak, is_sound = _peak(pointer(arcs, kind), start, stop)
+    return peak if is_sound else nan
 
 
 @compiled
 def merge_labels(
-    job: int, room: int, scores: int, arcs: int, labels: int, is_double: int, merged: int, chances: int, entropies: int
+    job: int, room: int, arcs: int, lengths: int, size: int, labels: int, is_double: int, adds_up: int, merged: int
 ) -> None:
-    """A job is one head's ``arcs``. Without ``chances``, an arc gets its best label's score and not the logsumexp."""
-    for arc in range(job * arcs, (job + 1) * arcs):
+    """A job is one head's arcs. Each gets its best label's score, or their logsumexp; the padding gets nothing."""
+    words = sentence_at(job // size, lengths, size, int64(0), is_double).words
+    for arc in range(job * size + 1, job * size + 1 + (words if job % size <= words else 0)):
+        start, stop = arc * labels, (arc + 1) * labels
         if is_double:
-            found = _merge_arc(pointer(scores, float64), arc * labels, labels, pointer(chances, float64), chances != 0)
+            pointer(merged, float64)[arc] = _merged_score(float64, start, stop, arcs, adds_up)
         else:
-            found = _merge_arc(pointer(scores, float32), arc * labels, labels, pointer(chances, float32), chances != 0)
-        pointer(merged, float64)[arc] = found[0]
-        if entropies:
-            pointer(entropies, float64)[arc] = found[1]
+            pointer(merged, float64)[arc] = _merged_score(float32, start, stop, arcs, adds_up)
 
 
 @compiled

@@ -4,7 +4,7 @@ A weight is ``mantissa * 2**exponent``, so none underflows and a sum needs no lo
 and each leaves behind the row and the column that it had at its turn. The reverse pass overwrites each mantissa with
 the derivative of log Z by it, and each tangent with that derivative's tangent.
 
-Most sentences need no exponents, and `sum_trees` hands those to `plain`.
+Most sentences need no exponents, and `sum_sentence` hands those to `plain`.
 """
 
 # mypy: disable-error-code="call-arg, var-annotated"
@@ -15,33 +15,31 @@ import math
 from math import inf, nan
 from typing import Any, NamedTuple
 
-from numba import float64, int32
+from numba import int32
 
 from structnlp.chart.backends.lanes import (
-    WIDTH,
-    count_from,
     exp2_small,
     exponent,
     fold_max,
     fold_sum,
-    load,
     maximum,
     nearest_integer,
-    pointer,
     scale,
-    spread,
-    store,
     where,
 )
 from structnlp.structures.spanning.cpu import plain
 from structnlp.structures.spanning.cpu.tables import (
+    WIDTH,
     Sentence,
     compiled,
     copy,
+    count_from,
     floats,
+    load,
     peak_of,
     read,
-    sentence_at,
+    spread,
+    store,
     write,
 )
 from structnlp.structures.spanning.limits import LOWEST_SCORE, NO_EXPONENT, ROUNDING
@@ -322,42 +320,21 @@ def solve(state: Elimination, wants_marginals: bool) -> tuple[float, float]:
 
 
 @compiled
-def sum_trees(
-    number: int,
-    room: int,
-    arcs: int,
-    lengths: int,
-    size: int,
-    stride: int,
-    is_double: int,
-    single_root: int,
-    direction: int,
-    totals: int,
-    entropies: int,
-    marginals: int,
-    tangents: int,
-) -> None:
-    sentence = sentence_at(number, lengths, size, stride, is_double)
-    wants_marginals = entropies != 0 or marginals != 0 or tangents != 0
-    usual = plain.plain_in(sentence, room, single_root != 0, direction != 0)
-    if plain.weigh_arcs(usual, arcs, direction):
-        total = entropy = plain.eliminate(usual)
-        for word in range(1, sentence.words + 1):
-            total += usual.peaks[word]
-        if wants_marginals:
-            plain.reverse(usual)
-            entropy = max(entropy - plain.collect(usual, arcs if entropies else 0, marginals, tangents), 0.0)
-    else:
-        state = elimination_in(sentence, room, single_root != 0, direction != 0)
-        if direction:
-            read(sentence, direction, state.direction)
-        total, entropy = solve(state, wants_marginals) if read(sentence, arcs, state.scores) else (nan, nan)
-        for table, tensor in ((state.scores, marginals), (state.direction, tangents)):
-            if tensor and not total > -inf:
-                for at in range(size * stride):
-                    table[at] = 0 if total == -inf or at // stride == at % stride else nan
-            if tensor:
-                write(sentence, table, tensor)
-    pointer(totals, float64)[number] = total
-    if entropies:
-        pointer(entropies, float64)[number] = entropy
+def sum_sentence(sentence: Sentence, room: int, single_root: bool, request: plain.Request) -> tuple[float, float]:
+    """Fill the request's outputs, and return log Z and the entropy."""
+    arcs, direction, marginals, tangents, has_entropy = request
+    total, entropy = plain.solve(sentence, room, single_root, request)
+    if total > -inf:
+        return total, entropy
+    state = elimination_in(sentence, room, single_root, direction != 0)
+    if direction:
+        read(sentence, direction, state.direction)
+    wants_marginals = has_entropy or marginals != 0 or tangents != 0
+    total, entropy = solve(state, wants_marginals) if read(sentence, arcs, state.scores) else (nan, nan)
+    for table, tensor in ((state.scores, marginals), (state.direction, tangents)):
+        if tensor and not total > -inf:
+            for at in range(sentence.size * sentence.stride):
+                table[at] = 0 if total == -inf or at // sentence.stride == at % sentence.stride else nan
+        if tensor:
+            write(sentence, table, tensor)
+    return total, entropy

@@ -1,12 +1,11 @@
-"""The elimination of `matrix_tree` for a *plain* sentence, in which every arc lies within `_RANGE` of its word's best.
+"""The elimination of `matrix_tree` for a *plain* sentence, whose weights need no exponents.
 
-Elimination only raises weights, so there they need no exponents, and every step is a sum of products that stays in
-registers. This is Crout's order: a word's row and column are found at its turn, from those of the words that went
-before it: first those outside its panel of a few words, for the whole panel at once, and then those inside.
+Suppose that each word drew a head by itself, in proportion to its weights. The pivots so far, each over its word's
+total weight, multiply to the chance that those words close no cycle. A sentence is plain if that never falls below
+`_LEAST_CHANCE`. Then nothing overflows, and all that underflows cannot move Z by a rounding error.
 
-Row k of ``entering`` holds the arcs into word k at its turn, over its pivot, and row k of ``leaving`` the arcs out of
-it. The reverse pass overwrites them with the derivatives of log Z by the weights: ``entering`` as ``[dependent, head]``
-and ``leaving`` as ``[head, dependent]``. With both at hand, no sum runs down a column.
+Tables are ``[head, dependent]``, in the strips of `panels`. Each pass finishes one strip at a time: a matrix product
+brings in the strips that are done, and then the strip's own words take their turns.
 """
 
 # mypy: disable-error-code="call-arg, var-annotated, operator"
@@ -14,260 +13,313 @@ and ``leaving`` as ``[head, dependent]``. With both at hand, no sum runs down a 
 from __future__ import annotations
 
 import math
-from math import inf
+from math import inf, nan
 from typing import Any, NamedTuple
 
-from numba import float32, float64, int32
+from numba import boolean, float32, float64, int32, int64
 
 from structnlp.chart.backends.lanes import (
-    WIDTH,
     cast,
-    count_from,
     exp2_small,
-    fold_max,
     fold_sum,
-    load,
     maximum,
-    minimum,
     nearest_integer,
     pointer,
     prefetch,
     scale,
-    spread,
-    store,
     where,
 )
-from structnlp.structures.spanning.cpu.products import PANEL, Dual, Terms, add_terms, dot, put, sum_panel
-from structnlp.structures.spanning.cpu.tables import Sentence, compiled, copy, floats, inlined, load_wide, store_wide
+from structnlp.structures.spanning.cpu.duals import (
+    Dual,
+    Duals,
+    either,
+    entry,
+    plus,
+    plus_product,
+    put,
+    put_entry,
+    times,
+    vector,
+    zeros,
+)
+from structnlp.structures.spanning.cpu.panels import PANEL, panel, put_panel, substitute, sum_panel
+from structnlp.structures.spanning.cpu.tables import (
+    NEGLIGIBLE,
+    TO_BASE_2,
+    WIDTH,
+    Sentence,
+    clear,
+    compiled,
+    count_from,
+    inlined,
+    load,
+    load_wide,
+    spread,
+    store,
+    store_wide,
+)
+from structnlp.structures.spanning.limits import ROUNDING
 
-_RANGE = 150.0  # a product of four weights or their inverses still fits in float64
-_TO_BASE_2 = 1 / math.log(2)
-_OWN_ROWS = 3 + 4 * PANEL
+_LEAST_CHANCE = 1e-150
+
+
+class Request(NamedTuple):
+    """The addresses of one sentence's tensors, with 0 for any that is not wanted. A direction comes with tangents."""
+
+    arcs: int
+    direction: int
+    marginals: int
+    tangents: int
+    has_entropy: bool
 
 
 class Plain(NamedTuple):
-    """``weights`` is ``[head, dependent]``. ``rows`` and ``columns`` hold the reverse pass's sums for a panel."""
+    """``height`` is the number of rows in a strip, and ``inverses`` are those of the pivots.
+
+    ``factors`` holds each word's arcs at its turn: above the diagonal those into it, and below those out of it, over
+    its pivot. ``leaving`` is the latter for one strip's words, transposed. ``slopes`` are the derivatives of log Z.
+    """
 
     sentence: Sentence
     single_root: bool
-    has_tangent: bool
+    height: int
     peaks: Any
-    pivots: Dual
-    rows: Dual
-    columns: Dual
-    weights: Dual
-    entering: Dual
-    leaving: Dual
+    totals: Any
+    inverses: Duals
+    leaving: Duals
+    weights: Duals
+    factors: Duals
+    slopes: Duals
 
 
 def rows_needed(size: int) -> int:
-    return _OWN_ROWS + 6 * size + PANEL  # the last panel may read past the last word
+    return 2 * (3 + WIDTH + 3 * (size + PANEL))
 
 
 @inlined
-def _dual_at(sentence: Sentence, room: int, row: int, rows: int) -> Dual:
-    return Dual(floats(sentence, room, row), floats(sentence, room, row + rows))
+def _duals_at(address: int, further: int, has_tangent: bool) -> Duals:
+    return Duals(pointer(address, float64), pointer(address + further, float64), has_tangent)
 
 
 @inlined
-def plain_in(sentence: Sentence, room: int, single_root: bool, has_tangent: bool) -> Plain:
-    size = sentence.size
+def _plain_in(sentence: Sentence, room: int, single_root: bool, has_tangent: bool) -> Plain:
+    """The tables are as small as the sentence's own length allows, and all the tangents come after them."""
+    height, width = (sentence.words | (PANEL - 1)) + 1, (sentence.words | (WIDTH - 1)) + 1
+    row = 8 * width
+    tables, further = room + (3 + WIDTH) * row, (3 + WIDTH + 3 * height) * row
     return Plain(
         sentence,
         single_root,
-        has_tangent,
-        floats(sentence, room, 0),
-        _dual_at(sentence, room, 1, 1),
-        _dual_at(sentence, room, 3, PANEL),
-        _dual_at(sentence, room, 3 + 2 * PANEL, PANEL),
-        _dual_at(sentence, room, _OWN_ROWS, 3 * size),
-        _dual_at(sentence, room, _OWN_ROWS + size, 3 * size),
-        _dual_at(sentence, room, _OWN_ROWS + 2 * size, 3 * size),
+        height,
+        pointer(room, float64),
+        pointer(room + row, float64),
+        _duals_at(room + 2 * row, further, has_tangent),
+        _duals_at(room + 3 * row, further, has_tangent),
+        _duals_at(tables, further, has_tangent),
+        _duals_at(tables + row * height, further, has_tangent),
+        _duals_at(tables + 2 * row * height, further, has_tangent),
     )
 
 
 @inlined
-def _is_word(sentence: Sentence, first: int) -> Any:
-    return (count_from(first) > int32(0)) & (count_from(first) < int32(sentence.words + 1))
+def _is_arc(words: int, head: int, first: int) -> Any:
+    dependents = count_from(first)
+    is_word = (dependents > int32(0)) & (dependents < int32(words + 1))
+    return is_word & ((dependents < int32(head)) | (dependents > int32(head)))
 
 
 @inlined
-def _is_arc(sentence: Sentence, head: int, first: int) -> Any:
-    return _is_word(sentence, first) & ((count_from(first) < int32(head)) | (count_from(first) > int32(head)))
+def _weigh(state: Plain, request: Request, first: int) -> None:
+    """Fill a strip of the weights, and meanwhile fetch the memory of the output and of the next sentence.
+
+    The exponentials are only as precise as the scores, since a float32 one costs far less.
+    """
+    weights, strip, (_, words, size, _, is_double) = state.weights, first * state.height, state.sentence
+    (arcs, direction, marginals, tangents, _), peaks, totals = request, spread(-inf), spread(0.0)
+    for head in range(words + 1):
+        is_arc = _is_arc(words, head, first)
+        scores = where(is_arc, load_wide(arcs, head * size + first, is_arc, is_double), -inf)
+        rates = load_wide(direction, head * size + first, is_arc, is_double) if weights.has_tangent else scores
+        put(weights, strip + head * WIDTH, Dual(scores, rates))
+        peaks = maximum(scores, peaks)
+    for head in range(words + 1, state.height):
+        put(weights, strip + head * WIDTH, zeros())
+    peaks = where(peaks > -inf, peaks, 0.0)
+    for head in range(words + 1):
+        at, ahead, singles = strip + head * WIDTH, first * size + head * WIDTH, 2 if is_double else 1
+        prefetch(pointer(arcs, float32), (size * size + ahead) * singles)
+        prefetch(pointer(tangents or marginals or arcs, float32), ahead * singles)
+        scores, rates = vector(weights, at)
+        power = maximum(NEGLIGIBLE, (scores - peaks) * TO_BASE_2)
+        whole = nearest_integer(power)
+        rest = power - whole
+        weight = scale(exp2_small(rest) if is_double else cast(exp2_small(cast(rest, float32)), float64), whole)
+        put(weights, at, Dual(weight, where(weight > 0.0, weight * rates, 0.0)))
+        totals = totals + weight
+    store(state.peaks, first, peaks, True)
+    store(state.totals, first, totals, True)
 
 
 @inlined
-def _place(sentence: Sentence, head: int, first: int) -> int:
-    return (sentence.number * sentence.size + head) * sentence.size + first
+def _bypass_later_strips(state: Plain, first: int) -> None:
+    """Add to a strip's arcs the paths through the words that come after it."""
+    factors, height, strip, stop = state.factors, state.height, first * state.height, state.sentence.words + 1
+    for row in range(height - PANEL, -1, -PANEL):
+        at, start = strip + row * WIDTH, max(first + WIDTH, row + PANEL)
+        sums = sum_panel(panel(state.weights, at), factors, strip, factors, height, row, start, stop, boolean(False))
+        if row >= first + WIDTH:
+            sums = substitute(sums[::-1], factors, state.inverses, height, row + PANEL - 1, int64(-1))[::-1]
+        put_panel(factors, at, sums)
 
 
 @inlined
-def _in_pivot(state: Plain, word: int, first: int) -> Any:
-    return (count_from(first) >= int32(state.single_root and word > 1)) & (count_from(first) < int32(word))
+def _extend(factors: Duals, at: int, lane: int, leaving: Dual) -> Dual:
+    arcs = plus_product(vector(factors, at), leaving, entry(factors, at + lane))
+    put(factors, at, arcs)
+    return arcs
 
 
 @inlined
-def _weigh(state: Plain, address: int, direction: int, kind: Any) -> bool:
-    """The exponentials are only as precise as the scores, which makes those of float32 scores four times cheaper."""
-    sentence, weights, arcs = state.sentence, state.weights, pointer(address, kind)
-    zeros = load(arcs, 0, False)  # a vector of the scores' own type
-    for first in range(0, sentence.words + 1, WIDTH):
-        highest, lowest = zeros - inf, zeros + inf
-        for head in range(sentence.words + 1):
-            is_arc, place = _is_arc(sentence, head, first), _place(sentence, head, first)
-            prefetch(arcs, place)
-            scores = load(arcs, place, is_arc)
-            highest = maximum(highest, where(is_arc, scores, -inf))
-            lowest = minimum(lowest, where(is_arc, where(scores < inf, scores, -inf), inf))
-        if fold_max(where(highest - lowest < _RANGE, zeros, 1.0)):
-            return False
-        peaks = cast(highest, float64)
-        store(state.peaks, first, where(_is_word(sentence, first), peaks, 0.0), True)
-        for head in range(sentence.words + 1):
-            is_arc, place, at = _is_arc(sentence, head, first), _place(sentence, head, first), head * sentence.stride
-            power = (cast(load(arcs, place, is_arc), float64) - peaks) * _TO_BASE_2
-            whole = nearest_integer(power)
-            fraction = exp2_small(cast(power - whole, kind))
-            weight = where(is_arc, scale(cast(fraction, float64), whole), 0.0)
-            store(weights.values, at + first, weight, True)
-            if direction:
-                rates = cast(load(pointer(direction, kind), place, is_arc), float64)
-                store(weights.tangents, at + first, weight * rates, True)
-    return True
+def _take_turn(state: Plain, first: int, word: int, entering: Dual) -> tuple[float, Dual]:
+    """Add the paths through a word to the arcs of its own strip.
 
-
-@compiled
-def weigh_arcs(state: Plain, arcs: int, direction: int) -> bool:
-    """Fill ``peaks`` and ``weights``. False if the sentence is not plain, as with an arc that is not finite."""
-    if state.sentence.is_double:
-        return _weigh(state, arcs, direction, float64)
-    return _weigh(state, arcs, direction, float32)
+    ``entering`` is the sum of the rows of the words before it. Returns its pivot, and that sum for the next word.
+    """
+    factors, strip, lane, nothing = state.factors, first * state.height, word - first, zeros()
+    if word == 1 or not state.single_root:
+        entering = plus(entering, vector(factors, strip))
+    put(state.leaving, 0, entering)  # borrowed, to pick out one lane
+    pivot, own, remains = entry(state.leaving, lane), strip + word * WIDTH, count_from(first) < int32(word)
+    inverse = 1 / pivot.value
+    put_entry(state.inverses, word, Dual(inverse, -pivot.tangent * inverse * inverse))
+    leaving = either(remains, times(vector(factors, own), entry(state.inverses, word)), nothing)
+    put(factors, own, either(remains, leaving, vector(factors, own)))
+    entering = nothing
+    for head in range(1, word - 1):
+        entering = plus(entering, _extend(factors, strip + head * WIDTH, lane, leaving))
+    if word > 1:
+        _extend(factors, strip, lane, leaving)
+        _extend(factors, own - WIDTH, lane, leaving)
+    return pivot.value, entering
 
 
 @inlined
-def _unfold(weights: Any, entering: Any, leaving: Any, words: int, stride: int) -> None:
-    for word in range(words + 1):
-        copy(weights, word, stride, entering, word * stride, word)
-        for at in range(word * stride, word * stride + word, WIDTH):
-            store(leaving, at, load(weights, at, True), True)
+def _eliminate(state: Plain, request: Request) -> tuple[float, float]:
+    """Log Z without the peaks, and their sum. NaN if the sentence is not plain, as when a score is NaN."""
+    words, total, offset, chance = state.sentence.words, 0.0, 0.0, 1.0
+    for first in range(words & -WIDTH, -1, -WIDTH):
+        _weigh(state, request, first)
+        _bypass_later_strips(state, first)
+        put(state.inverses, first, zeros())  # for the padding
+        last, product, entering = min(first + WIDTH - 1, words), 1.0, zeros()
+        for head in range(1, last):
+            entering = plus(entering, vector(state.factors, first * state.height + head * WIDTH))
+        for word in range(last, max(first - 1, 0), -1):
+            pivot, entering = _take_turn(state, first, word, entering)
+            product, chance, offset = product * pivot, chance * (pivot / state.totals[word]), offset + state.peaks[word]
+            if not chance > _LEAST_CHANCE:
+                return nan, nan
+        total += math.log(product)
+    return total, offset
 
 
 @inlined
-def _take_turn(state: Plain, word: int, stop: int) -> float:
-    """Add the paths through the words that went before it in its panel, and return the word's pivot."""
-    entering, leaving, stride, is_dual = state.entering, state.leaving, state.sentence.stride, state.has_tangent
-    terms, sums, tangents = Terms(word + 1, stop, stride, word, stride), spread(0.0), spread(0.0)
-    for first in range(0, word, WIDTH):
-        at, counts = word * stride + first, _in_pivot(state, word, first)
-        row = add_terms(entering, at, first, entering, leaving, terms, is_dual)
-        put(leaving, at, add_terms(leaving, at, first, leaving, entering, terms, is_dual), is_dual)
-        put(entering, at, row, is_dual)
-        sums, tangents = sums + where(counts, row.values, 0.0), tangents + where(counts, row.tangents, 0.0)
-    pivot, tangent = fold_sum(sums), fold_sum(tangents)
-    state.pivots.values[word], state.pivots.tangents[word] = pivot, tangent
-    for at in range(word * stride, word * stride + word, WIDTH):
-        shares = load(entering.values, at, True) * (1 / pivot)
-        store(entering.values, at, shares, True)
-        if is_dual:
-            store(entering.tangents, at, (load(entering.tangents, at, True) - shares * tangent) * (1 / pivot), True)
-    return pivot
-
-
-@compiled
-def eliminate(state: Plain) -> float:
-    """Log Z of the weights, without their peaks."""
-    entering, leaving, is_dual = state.entering, state.leaving, state.has_tangent
-    words, stride = state.sentence.words, state.sentence.stride
-    _unfold(state.weights.values, entering.values, leaving.values, words, stride)
-    if is_dual:
-        _unfold(state.weights.tangents, entering.tangents, leaving.tangents, words, stride)
-    total, product = 0.0, 1.0
-    for start in range(words - words % PANEL, -1, -PANEL):
-        stop = min(start + PANEL, words + 1)
-        if stop <= words:
-            terms = Terms(stop, words + 1, stride, start, stride)
-            sum_panel(entering, start, stop, entering, leaving, terms, 1, True, is_dual)
-            sum_panel(leaving, start, stop, leaving, entering, terms, 1, True, is_dual)
-        for word in range(stop - 1, max(start - 1, 0), -1):
-            product *= _take_turn(state, word, stop)
-            if not 1e-100 < product < 1e100:  # logarithms are slow, so few are taken
-                total, product = total + math.log(product), 1.0
-    return total + math.log(product)
+def _settle(slopes: Duals, at: int, lane: int, lack: Dual, least: float, leaving: Dual) -> Dual:
+    """Finish a row's slope in one lane, and add its terms to the later lanes."""
+    slope = plus(entry(slopes, at + lane), lack)
+    slope = Dual(where(slope.value > least, slope.value, 0.0), slope.tangent)
+    row = either(count_from(0) == int32(lane), slope, plus_product(vector(slopes, at), leaving, slope))
+    put(slopes, at, row)
+    return row
 
 
 @inlined
-def _mirror(entering: Any, leaving: Any, word: int, stride: int) -> None:
-    """Copy each table's row to the other's column."""
-    for other in range(word):
-        entering[other * stride + word] = leaving[word * stride + other]
-        leaving[other * stride + word] = entering[word * stride + other]
-    entering[word * stride + word] = leaving[word * stride + word] = 0
+def _restore(state: Plain, first: int, word: int, through: Dual) -> Dual:
+    """Find the slopes of a word's row and column. Lanes after the word's gather the sums for the later columns.
 
-
-@inlined
-def _restore(state: Plain, word: int, start: int) -> None:
-    """Find the derivatives by a word's row and column, given the sums over the words before its panel's ``start``."""
-    entering, leaving, stride, is_dual = state.entering, state.leaving, state.sentence.stride, state.has_tangent
-    rows, columns, own, sums = state.rows, state.columns, word * stride, (word - start) * stride
-    for other in range(start, word):
-        dot(rows, sums + other, leaving, own, other * stride, start, is_dual)
-        dot(columns, sums + other, entering, own, other * stride, start, is_dual)
-    terms, children, tangents = Terms(start, word, stride, own, 1), spread(0.0), spread(0.0)
-    for first in range(0, word, WIDTH):
-        row = add_terms(rows, sums + first, first, entering, leaving, terms, is_dual)
-        put(columns, sums + first, add_terms(columns, sums + first, first, leaving, entering, terms, is_dual), is_dual)
-        put(rows, sums + first, row, is_dual)
-        shares, remains = load(entering.values, own + first, True), count_from(first) < int32(word)
-        children = children + where(remains, row.values * shares, 0.0)
-        if is_dual:
-            change = row.tangents * shares + row.values * load(entering.tangents, own + first, True)
-            tangents = tangents + where(remains, change, 0.0)
+    ``through`` is the sum of the rows before it, each times its arc to the word. Returns that sum for the next word.
+    """
+    slopes, factors, strip, lane = state.slopes, state.factors, first * state.height, word - first
+    own, inverse, nothing = strip + word * WIDTH, entry(state.inverses, word), zeros()
+    put(slopes, own, times(through, inverse))
     # The word has one head, however many paths cross it; the pivot makes up the difference.
-    lack, lack_tangent, inverse = 1 - fold_sum(children), -fold_sum(tangents), 1 / state.pivots.values[word]
-    for first in range(0, word, WIDTH):
-        at, counts = own + first, _in_pivot(state, word, first)
-        slopes = maximum(load(rows.values, sums + first, True) + where(counts, lack, 0.0), 0.0) * inverse
-        store(entering.values, at, slopes, True)
-        store(leaving.values, at, load(columns.values, sums + first, True), True)
-        if is_dual:
-            change = load(rows.tangents, sums + first, True) + where(counts, lack_tangent, 0.0)
-            store(entering.tangents, at, (change - slopes * state.pivots.tangents[word]) * inverse, True)
-            store(leaving.tangents, at, load(columns.tangents, sums + first, True), True)
-    _mirror(entering.values, leaving.values, word, stride)
-    if is_dual:
-        _mirror(entering.tangents, leaving.tangents, word, stride)
+    crossing, least = entry(slopes, own + lane), inverse.value * ROUNDING
+    lack = Dual(inverse.value - crossing.value, inverse.tangent - crossing.tangent)
+    put(slopes, own, either(count_from(0) == int32(lane), nothing, vector(slopes, own)))
+    leaving = either(count_from(0) > int32(lane), vector(state.leaving, word * WIDTH), nothing)
+    if state.single_root and word > 1:
+        root = _settle(slopes, strip, lane, Dual(0.0, 0.0), 0.0, leaving)
+    else:
+        root = _settle(slopes, strip, lane, lack, least, leaving)
+    one = times(root, entry(factors, strip + lane + 1))  # two sums take turns, so that neither waits for its last term
+    other = times(vector(slopes, own), entry(factors, own + lane + 1))
+    for head in range(1, word):
+        at = strip + head * WIDTH
+        row = _settle(slopes, at, lane, lack, least, leaving)
+        one, other = other, plus_product(one, row, entry(factors, at + lane + 1))
+    return plus(one, other)
 
 
-@compiled
-def reverse(state: Plain) -> None:
-    entering, leaving, stride, is_dual = state.entering, state.leaving, state.sentence.stride, state.has_tangent
-    for start in range(0, state.sentence.words + 1, PANEL):
-        terms = Terms(0, start, stride, start * stride, 1)
-        sum_panel(state.rows, 0, start, entering, leaving, terms, stride, False, is_dual)
-        sum_panel(state.columns, 0, start, leaving, entering, terms, stride, False, is_dual)
-        for word in range(start, min(start + PANEL, state.sentence.words + 1)):
-            _restore(state, word, start)
+@inlined
+def _find_slopes(state: Plain, first: int) -> None:
+    """Fill a strip of the slopes, from the strips before it."""
+    factors, slopes, leaving, height = state.factors, state.slopes, state.leaving, state.height
+    words, strip, through = state.sentence.words, first * height, zeros()
+    stop, nothing = min(first + WIDTH, words + 1), (through, through, through, through)
+    for word in range(first, stop):
+        for start in range(0, word, WIDTH):
+            for lane in range(WIDTH):
+                found = entry(factors, start * height + word * WIDTH + lane)
+                put_entry(leaving, (start + lane) * WIDTH + word - first, found)
+    for row in range(0, first, PANEL):
+        sums = sum_panel(nothing, leaving, int64(0), slopes, height, row, int64(0), first, boolean(False))
+        put_panel(slopes, strip + row * WIDTH, sums)
+    for head in range(first):
+        through = plus_product(through, vector(slopes, strip + head * WIDTH), entry(factors, strip + head * WIDTH))
+    for word in range(max(first, 1), stop):
+        through = _restore(state, first, word, through)
+    for row in range(first + WIDTH, words + 1, PANEL):
+        sums = sum_panel(nothing, slopes, strip, factors, height, row, int64(0), row, boolean(True))
+        put_panel(slopes, strip + row * WIDTH, substitute(sums, factors, state.inverses, height, row, int64(1)))
 
 
-@compiled
-def collect(state: Plain, arcs: int, marginals: int, tangents: int) -> float:
-    """Write whichever tensors have an address, and return the expected score of ``arcs`` below their peaks."""
-    sentence, weights, slopes, expected = state.sentence, state.weights, state.leaving, spread(0.0)
-    for head in range(sentence.size):
-        for first in range(0, sentence.size, WIDTH):
-            place, fits = _place(sentence, head, first), count_from(first) < int32(sentence.size)
-            marginal = tangent = spread(0.0)
-            if head <= sentence.words and first <= sentence.words:
-                at, is_arc = head * sentence.stride + first, _is_arc(sentence, head, first)
-                weight, slope = load(weights.values, at, True), load(slopes.values, at, is_arc)
-                marginal = weight * slope
-                if arcs:
-                    scores = load_wide(arcs, place, is_arc, sentence.is_double) - load(state.peaks, first, True)
-                    expected = expected + marginal * scores
-                if tangents:
-                    tangent = weight * load(slopes.tangents, at, is_arc) + load(weights.tangents, at, True) * slope
-            if marginals:
-                store_wide(marginals, place, marginal, fits, sentence.is_double)
-            if tangents:
-                store_wide(tangents, place, tangent, fits, sentence.is_double)
+@inlined
+def _collect(state: Plain, request: Request, first: int) -> float:
+    """Write out a strip. For the entropy, return its expected score below the peaks."""
+    (_, words, size, _, is_double), expected = state.sentence, spread(0.0)
+    fits, peaks = count_from(first) < int32(words + 1), load(state.peaks, first, True)
+    for head in range(words + 1):
+        at, place = first * state.height + head * WIDTH, head * size + first
+        found = times(vector(state.weights, at), vector(state.slopes, at))
+        if request.has_entropy:
+            scores = load_wide(request.arcs, place, fits, is_double) - peaks
+            expected = expected + where(fits & (found.value > 0.0), found.value * scores, 0.0)
+        if request.marginals:
+            store_wide(request.marginals, place, found.value, fits, is_double)
+        if state.slopes.has_tangent:
+            store_wide(request.tangents, place, found.tangent, fits, is_double)
     return fold_sum(expected)
+
+
+@inlined
+def _solve_in(state: Plain, request: Request) -> tuple[float, float]:
+    total, offset = _eliminate(state, request)
+    if not (total > -inf and (request.has_entropy or request.marginals or request.tangents)):
+        return offset + total, 0.0
+    sentence, entropy = state.sentence, total
+    if sentence.words + 1 < sentence.size:
+        clear(sentence, request.marginals)
+        clear(sentence, request.tangents)
+    put(state.slopes, 0, zeros())
+    for first in range(0, sentence.words + 1, WIDTH):
+        _find_slopes(state, first)
+        entropy -= _collect(state, request, first)
+    return offset + total, max(entropy, 0.0)
+
+
+@compiled
+def solve(sentence: Sentence, room: int, single_root: bool, request: Request) -> tuple[float, float]:
+    """Log Z and the entropy. Log Z is NaN, and nothing is written, if the sentence is not plain."""
+    if request.direction:  # the two calls are compiled apart
+        return _solve_in(_plain_in(sentence, room, single_root, boolean(True)), request)
+    return _solve_in(_plain_in(sentence, room, single_root, boolean(False)), request)

@@ -4,7 +4,7 @@
 # (mypy counts the typing context of an intrinsic among its arguments.)
 from __future__ import annotations
 
-from math import inf
+from math import inf, isfinite, isnan, nan
 from typing import Any, NamedTuple
 
 from numba import float64, int64
@@ -12,7 +12,7 @@ from numba import float64, int64
 from structnlp.chart.backends.lanes import pointer
 from structnlp.structures.spanning.cpu import arborescence
 from structnlp.structures.spanning.cpu.arborescence import Nodes, best_tree, nodes_in
-from structnlp.structures.spanning.cpu.tables import Sentence, compiled, integers, read, sentence_at
+from structnlp.structures.spanning.cpu.tables import Sentence, compiled, integers, part_of, read, sentence_at
 
 
 class Sets(NamedTuple):
@@ -52,7 +52,7 @@ def _sets_in(room: int, count: int) -> Sets:
 @compiled
 def _search(sentence: Sentence, nodes: Nodes, sets: Sets, own: int, arcs: int, single_root: bool, tree: Any) -> float:
     """Find a set's best tree and return its total, with a note of the second best."""
-    is_sound, limit = read(sentence, arcs, nodes.scores), sets.latest[own]
+    is_sound, limit = read(sentence, part_of(sentence, arcs, 1), nodes.scores), sets.latest[own]
     while limit:
         split, keeps = limit // 2, limit % 2 == 1
         for head in range(sentence.words + 1):
@@ -62,6 +62,20 @@ def _search(sentence: Sentence, nodes: Nodes, sets: Sets, own: int, arcs: int, s
     total, gap, sets.contested[own] = best_tree(sentence, nodes, is_sound, single_root, int64(1), tree)
     sets.seconds[own] = total - gap
     return total
+
+
+@compiled
+def _put_in_order(scores: Any, trees: Any, count: int, size: int) -> None:
+    """As `ranking.in_order`. Only rounding leaves a tree out of place, so few move."""
+    for rank in range(count):
+        scores[rank] = nan if isnan(scores[0]) else scores[rank]
+        for at in range(0 if isfinite(scores[rank]) else size):
+            trees[rank * size + at] = -1
+        while rank and scores[rank] > scores[rank - 1]:
+            scores[rank], scores[rank - 1] = scores[rank - 1], scores[rank]
+            for at in range(rank * size, (rank + 1) * size):
+                trees[at], trees[at - size] = trees[at - size], trees[at]
+            rank -= 1
 
 
 @compiled
@@ -79,7 +93,7 @@ def rank_trees(
     totals: int,
     heads: int,
 ) -> None:
-    """``notes`` has room for each sentence's `Sets`. A tree whose total is not finite means nothing."""
+    """``notes`` has room for each sentence's `Sets`."""
     sentence, has_one_root = sentence_at(number, lengths, size, stride, is_double), single_root != 0
     nodes, rival = nodes_in(sentence, room + 8 * stride), integers(sentence, room, 0)
     sets = _sets_in(notes + 8 * number * count * NOTES, count)
@@ -93,7 +107,7 @@ def rank_trees(
         for other in range(new):
             old = other if sets.seconds[other] > sets.seconds[old] else old
         if not sets.seconds[old] > -inf:
-            return
+            break
         tree, word = pointer(trees + 8 * old * size, int64), sets.contested[old]
         sets.words[new], sets.heads[new], sets.earlier[new] = word, tree[word], sets.latest[old]
         sets.latest[old] = 2 * new + 1
@@ -102,3 +116,4 @@ def rank_trees(
         for word in range(sentence.words, 0, -1):
             if rival[word] != tree[word]:  # a tie, so the rival is the second best
                 sets.seconds[old], sets.contested[old] = total, word
+    _put_in_order(scores, pointer(trees, int64), count, size)

@@ -12,13 +12,26 @@ from __future__ import annotations
 from math import inf
 from typing import Any, NamedTuple
 
-from numba import int64, uint64
+from numba import boolean, int64, uint64
 
-from structnlp.chart.backends.lanes import WIDTH, load, pointer, scale, store
-from structnlp.structures.spanning.cpu import plain
-from structnlp.structures.spanning.cpu.matrix_tree import Elimination, elimination_in, solve, weigh
+from structnlp.chart.backends.lanes import pointer, scale
+from structnlp.structures.spanning.cpu.matrix_tree import Elimination, elimination_in, solve, sum_sentence, weigh
 from structnlp.structures.spanning.cpu.matrix_tree import rows_needed as rows_to_eliminate
-from structnlp.structures.spanning.cpu.tables import Sentence, compiled, floats, integers, peak_of, read, sentence_at
+from structnlp.structures.spanning.cpu.plain import Request
+from structnlp.structures.spanning.cpu.tables import (
+    WIDTH,
+    Sentence,
+    compiled,
+    floats,
+    integers,
+    load,
+    load_wide,
+    part_of,
+    peak_of,
+    read,
+    sentence_at,
+    store,
+)
 from structnlp.structures.spanning.limits import RANDOM_MIXERS, RANDOM_STEP, STEPS_PER_WORD
 
 _FIRST_MIXER, _SECOND_MIXER = RANDOM_MIXERS
@@ -66,10 +79,10 @@ def _draw(walk: Walk, sums: Any, row: int, words: int) -> int:
 
 
 @compiled
-def _accumulate(weights: Any, start: int, step: int, sums: Any, row: int, words: int) -> None:
+def _accumulate(weights: Any, start: int, sums: Any, row: int, words: int) -> None:
     total = 0.0
     for position in range(words + 1):
-        total += weights[start + position * step]
+        total += weights[start + position]
         sums[row + position] = total
 
 
@@ -96,26 +109,18 @@ def _find_steps(sentence: Sentence, scores: Any, steps: Any) -> None:
         for at in range(row, row + sentence.words + 1, WIDTH):
             mantissa, power = weigh(load(scores, at, True) - peak)
             store(steps, at, scale(mantissa, power), True)
-        _accumulate(steps, row, 1, steps, row, sentence.words)
+        _accumulate(steps, row, steps, row, sentence.words)
 
 
 @compiled
-def _weigh_roots(sentence: Sentence, room: int, arcs: int, chances: Any) -> bool:
+def _weigh_roots(sentence: Sentence, room: int, arcs: int, marginals: int, chances: Any) -> bool:
     """Add up each word's chance of being the single root. False if there is no tree."""
-    usual = plain.plain_in(sentence, room, True, False)
-    if plain.weigh_arcs(usual, arcs, int64(0)):
-        plain.eliminate(usual)
-        plain.reverse(usual)
-        for word in range(sentence.words + 1):
-            chances[word] = usual.weights.values[word] * usual.leaving.values[word]
-        _accumulate(chances, 0, 1, chances, 0, sentence.words)
-        return True
-    state = elimination_in(sentence, room, True, False)
-    read(sentence, arcs, state.scores)
-    is_possible = solve(state, True)[0] > -inf
-    state.scores[0] = 0
-    _accumulate(state.scores, 0, sentence.stride, chances, 0, sentence.words)
-    return is_possible
+    request = Request(arcs, int64(0), marginals, int64(0), boolean(False))  # type: ignore[arg-type]
+    total, _ = sum_sentence(sentence, room, boolean(True), request)
+    for first in range(0, sentence.words + 1, WIDTH):
+        store(chances, first, load_wide(marginals, first, True, sentence.is_double), True)
+    _accumulate(chances, 0, chances, 0, sentence.words)
+    return total > -inf
 
 
 @compiled
@@ -165,7 +170,7 @@ def _sample(state: Elimination, walk: Walk, arcs: int, single_root: bool, tree: 
         _read_allowed(state, walk, arcs, single_root)
         if solve(state, True)[0] == -inf:
             return False, True
-        _accumulate(state.scores, word * sentence.stride, 1, walk.chances, 0, words)
+        _accumulate(state.scores, word * sentence.stride, walk.chances, 0, words)
         _keep(walk, words, word, _draw(walk, walk.chances, 0, words))
         _read_allowed(state, walk, arcs, single_root)
         _find_steps(sentence, state.scores, walk.steps)
@@ -188,7 +193,7 @@ def sample_trees(
 ) -> None:
     """A job draws every ``stripes``-th sample of one sentence."""
     sentence = sentence_at(job // stripes, lengths, size, stride, is_double)
-    words, has_one_root = sentence.words, single_root != 0
+    words, has_one_root, arcs = sentence.words, single_root != 0, part_of(sentence, arcs, 1)
     walk = Walk(
         floats(sentence, room, _OWN_ROWS),
         floats(sentence, room, 0),
@@ -198,11 +203,11 @@ def sample_trees(
         integers(sentence, room, 4),
         integers(sentence, room, 5),
     )
-    room += 8 * stride * (_OWN_ROWS + size)
+    steps, room = room + 8 * stride * _OWN_ROWS, room + 8 * stride * (_OWN_ROWS + size)
     state = elimination_in(sentence, room, False, False)
     is_possible = words > 0 and read(sentence, arcs, state.scores)
     if is_possible and has_one_root:
-        is_possible = _weigh_roots(sentence, room, arcs, walk.root_chances)
+        is_possible = _weigh_roots(sentence, room, arcs, steps, walk.root_chances)  # the steps are found later
     seed, is_stale = _mix(uint64(pointer(seeds, int64)[sentence.number])), True
     for number in range(job % stripes, count, stripes):
         tree = pointer(heads + 8 * (sentence.number * count + number) * size, int64)

@@ -4,27 +4,22 @@
 # (mypy counts the typing context of an intrinsic among its arguments.)
 from __future__ import annotations
 
-from math import inf
+from math import inf, log
 from typing import Any, NamedTuple
 
 from numba import float32, float64, int32, int64, njit
 
-from structnlp.chart.backends.lanes import (
-    WIDTH,
-    cast,
-    count_from,
-    fold_max,
-    load,
-    pointer,
-    spread,
-    store,
-    where,
-)
+from structnlp.chart.backends.lanes import cast, fold_max, of_width, pointer, where
+from structnlp.chart.backends.numba_inner import INNER
 
-# Only compiled code calls these functions, and leaving out their wrappers shortens the first run.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-compiled = njit(**_OPTIONS)
-inlined = njit(**_OPTIONS, forceinline=True)
+compiled = njit(**INNER)
+inlined = njit(**INNER, forceinline=True)
+
+WIDTH = 8  # the tables are float64, so this many numbers fill the widest register
+spread, count_from, load, _, store, _ = of_width(WIDTH)
+
+TO_BASE_2 = 1 / log(2)
+NEGLIGIBLE = -2000.0  # a power of 2 that underflows to 0
 
 
 class Sentence(NamedTuple):
@@ -38,14 +33,20 @@ class Sentence(NamedTuple):
 
 
 def row_length(size: int) -> int:
-    """Whole vectors, and half a vector more to spread a column over all sets of the cache."""
-    return -(-size // WIDTH) * WIDTH + WIDTH // 2
+    """An odd number of vectors, which spreads a column over all sets of the cache."""
+    return (-(-size // WIDTH) | 1) * WIDTH
 
 
 @compiled
 def sentence_at(number: int, lengths: int, size: int, stride: int, is_double: int) -> Sentence:
     words = min(max(pointer(lengths, int64)[number], 0), size - 1) if lengths else size - 1
     return Sentence(number, words, size, stride, is_double)
+
+
+@compiled
+def part_of(sentence: Sentence, tensor: int, labels: int) -> int:
+    """Where a sentence's arcs start in a tensor of the scores' type, or 0 if there is no tensor."""
+    return tensor + sentence.number * sentence.size**2 * labels * (8 if sentence.is_double else 4) if tensor else 0
 
 
 @compiled
@@ -76,9 +77,8 @@ def store_wide(tensor: int, at: int, values: Any, mask: Any, is_double: int) -> 
 
 @compiled
 def _read_as(sentence: Sentence, tensor: Any, table: Any) -> None:
-    start = sentence.number * sentence.size * sentence.size
     for word in range(1, sentence.words + 1):
-        copy(tensor, start + word, sentence.size, table, word * sentence.stride, sentence.words + 1)
+        copy(tensor, word, sentence.size, table, word * sentence.stride, sentence.words + 1)
 
 
 @compiled
@@ -95,7 +95,7 @@ def copy(source: Any, start: int, step: int, target: Any, first: int, count: int
 
 @compiled
 def read(sentence: Sentence, tensor: int, table: Any) -> bool:
-    """Copy the arcs, with -inf for those that do not count. False if one is NaN or +inf."""
+    """Copy the sentence's `part_of` the arcs, with -inf for those that do not count. False if one is NaN or +inf."""
     if sentence.is_double:
         _read_as(sentence, pointer(tensor, float64), table)
     else:
@@ -118,18 +118,22 @@ def is_head(sentence: Sentence, word: int, first: int) -> Any:
 
 
 @compiled
+def clear(sentence: Sentence, tensor: int) -> None:
+    """Zero a sentence's arcs, if the tensor has an address."""
+    for at in range(sentence.size**2 * (2 if sentence.is_double else 1) if tensor else 0):
+        pointer(tensor, float32)[at] = 0
+
+
+@compiled
 def _write_as(sentence: Sentence, table: Any, tensor: Any) -> None:
-    size, words = sentence.size, sentence.words
-    start = sentence.number * size * size
-    for at in range(start, start + size * size):
-        tensor[at] = 0
-    for head in range(words + 1):
-        copy(table, sentence.stride + head, sentence.stride, tensor, start + head * size + 1, words)
+    for head in range(sentence.words + 1):
+        copy(table, sentence.stride + head, sentence.stride, tensor, head * sentence.size + 1, sentence.words)
 
 
 @compiled
 def write(sentence: Sentence, table: Any, tensor: int) -> None:
     """The reverse of `read`, with 0 in the padding."""
+    clear(sentence, tensor)
     if sentence.is_double:
         _write_as(sentence, table, pointer(tensor, float64))
     else:
