@@ -179,6 +179,7 @@ class TestWhereTorchStructIsWrong:
         (lambda: ours.LinearChainCRF(torch.zeros(1, 2, 3, 3), [4]), r"lengths\[0\] is 4"),
         (lambda: ours.SemiMarkovCRF(torch.zeros(1, 2, 3, 3)), r"expected \[B, N - 1, K, C, C\]"),
         (lambda: ours.DependencyCRF(torch.zeros(1, 2, 3)), r"log_potentials has shape \[1, 2, 3\]"),
+        (lambda: ours.DependencyCRF(torch.zeros(1, 2, 2), [3]), r"lengths\[0\] is 3"),
         (lambda: ours.SentCFG(torch.zeros(1, 2, 3)), r"expected \(terms, rules, roots\)"),
         (lambda: ours.HMM(torch.eye(2), torch.eye(2), torch.ones(2), WORDS), r"observations\[0, 1\] is 2"),
         (lambda: ours.HMM(torch.eye(3), torch.eye(3), torch.ones(3), WORDS[:, :1]), "at least the 2 words"),
