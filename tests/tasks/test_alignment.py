@@ -3,8 +3,6 @@
 import doctest
 import json
 import math
-import subprocess
-import sys
 from dataclasses import replace
 from itertools import pairwise, product
 from pathlib import Path
@@ -15,7 +13,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tiny_runs import free_port, manifest, metrics
+from tiny_runs import COUNTING, manifest, metrics
 
 import structnlp as sn
 from structnlp.cli import main
@@ -35,7 +33,7 @@ TOY = [
     Sentence(source.split(), target=target.split())
     for source, target in [("a b a", "x y"), ("b", "y z x"), ("c a b c", "z x y"), ("c c", "z")]
 ]
-TRAIN = ["train", "translation/align", "data.batch_words=400"]
+TRAIN = COUNTING["aligner"]
 
 
 def trained(pairs, **settings):
@@ -253,14 +251,6 @@ def test_a_resumed_run_equals_an_unbroken_one(folder, command):
     assert [command(*stopped).status for _ in range(2)] == [1, 0]
     assert int(Path("sabotaged.starts").read_text().split()[1]) > 0
     assert manifest("model")["weights"] == manifest(folder)["weights"]
-
-
-def test_two_processes_give_the_counts_of_one(folder, tmp_path):
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", f"--master-port={free_port()}"]
-    arguments = [*TRAIN, "trainer.devices=2", f"output={tmp_path}/model"]
-    subprocess.run([*launcher, "--master-addr=127.0.0.1", "-m", "structnlp", *arguments], check=True, timeout=600)
-    one, two = (sn.load(each).state_dict() for each in (folder, tmp_path / "model"))
-    torch.testing.assert_close(two, one, atol=1e-3, rtol=0)
 
 
 def test_the_examples_in_the_manual(folder, tmp_path, monkeypatch):

@@ -3,21 +3,16 @@
 import json
 import math
 import os
-import subprocess
-import sys
 from collections import Counter
-from contextlib import chdir
 from itertools import product
 from pathlib import Path
 
-import observers
 import pytest
 import torch
 from observers import observed_by
-from tiny_runs import free_port, manifest, metrics
+from tiny_runs import COUNTING, manifest, metrics
 
 import structnlp as sn
-from structnlp.cli import main
 from structnlp.data import Sentence, locate_corpus, read_sentences
 from structnlp.structures.trigram_chain import TrigramChain
 
@@ -205,34 +200,10 @@ def test_a_wrong_setting_is_named(run, arguments, cause):
     assert cause in run(*arguments, "data.train=tagged").refusal()
 
 
-SMALL = ["model.states=4", "model.iterations=4", "model.restarts=2", "data.batch_words=400", "checkpoint_seconds=0"]
-SHARED = {
-    "tagger": ["train", "tagging/hmm", "data.batch_words=400"],
-    "em": ["train", "induction/hmm", *SMALL],
-    "direct": ["train", "induction/feature-hmm", *SMALL],
-}
-
-
 @pytest.mark.parametrize("name", ["em", "direct"])
 def test_a_resumed_run_equals_an_unbroken_one(command, name):
-    assert command(*SHARED[name], "output=whole").status == 0
-    broken = [*SHARED[name], *observed_by("Saboteur", step=7), "output=broken"]
+    assert command(*COUNTING[name], "output=whole").status == 0
+    broken = [*COUNTING[name], *observed_by("Saboteur", step=7), "output=broken"]
     assert command(*broken).status != 0 and command(*broken).status == 0
     assert Path("sabotaged.starts").read_text().split() == ["0", "6"]
     assert manifest("broken")["weights"] == manifest("whole")["weights"] and metrics("broken") == metrics("whole")
-
-
-def test_two_processes_give_the_counts_of_one(tmp_path):
-    commands = [[*each, "trainer.devices=2", f"output={name}-two"] for name, each in SHARED.items()]
-    (tmp_path / "commands.json").write_text(json.dumps(commands))
-    meeting = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
-    torchrun = [sys.executable, "-m", "torch.distributed.run", *meeting, observers.__file__, "commands.json"]
-    result = subprocess.run(torchrun, cwd=tmp_path, capture_output=True, text=True, timeout=600)
-    assert result.returncode == 0, result.stderr
-    with chdir(tmp_path):
-        for name, each in SHARED.items():
-            assert main([*each, f"output={name}-one"]) == 0
-            one, two = f"{name}-one", f"{name}-two"
-            torch.testing.assert_close(sn.load(two).state_dict(), sn.load(one).state_dict(), rtol=0, atol=1e-4)
-            likelihoods = [[float(row["log_likelihood"]) for row in metrics(folder)] for folder in (one, two)]
-            assert likelihoods[1] == pytest.approx(likelihoods[0], rel=1e-6)

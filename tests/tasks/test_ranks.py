@@ -14,7 +14,7 @@ import psutil
 import pytest
 import torch
 from observers import observed_by
-from tiny_runs import free_port, manifest, metrics, tiny_run
+from tiny_runs import COUNTING, free_port, manifest, metrics, tiny_run
 from tiny_transformers import save_tiny
 
 import structnlp as sn
@@ -52,6 +52,7 @@ def stopped_twice(name):
 
 COMMANDS = {
     **{name: [*command, *observed_by("Recorder"), f"output={name}-two"] for name, command in CASES.items()},
+    **{name: [*command, f"output={name}-two"] for name, command in COUNTING.items()},
     "mixing": [*MIXING, "data.dev=null", "output=mixing"],
     "own outputs": [*MIXING, "output=output-of-RANK", "data.folds=2", "logger=csv", "trainer.max_epochs=1"],
     "finished": [*MIXING, "output=mixing"],
@@ -101,6 +102,17 @@ def test_two_processes_learn_and_score_as_one_does(pair, name):
     torch.testing.assert_close(sn.load(two).state_dict(), sn.load(one).state_dict(), rtol=0, atol=1e-4)
     assert manifest(two)["scores"] == manifest(one)["scores"]
     assert dev_scores(two) == dev_scores(one) != []
+
+
+@pytest.mark.parametrize("name", COUNTING)
+def test_two_processes_give_the_counts_of_one(pair, name):
+    assert pair.statuses[name] == (0, 0), pair.err
+    one, two = pair.folder / f"{name}-one", pair.folder / f"{name}-two"
+    assert main([*COUNTING[name], f"output={one}"]) == 0
+    tolerance = 1e-3 if name == "aligner" else 1e-4
+    torch.testing.assert_close(sn.load(two).state_dict(), sn.load(one).state_dict(), rtol=0, atol=tolerance)
+    alone, shared = ([float(row["log_likelihood"]) for row in metrics(folder)] for folder in (one, two))
+    assert shared == pytest.approx(alone, rel=1e-6)
 
 
 def dev_scores(folder):

@@ -11,6 +11,13 @@ STORED = Path(__file__).parent / "stored"  # by scripts/make_stored_models.py
 _SHORT = ["trainer.max_epochs=1", "trainer.accelerator=cpu", "trainer.enable_progress_bar=false"]
 _ENCODER = ["encoder.embedding_size=16", "encoder.hidden_size=24", "encoder.layers=2"]
 _PARSER = ["model.arc_size=24", "model.relation_size=16"]
+_STATES = ["model.states=4", "model.iterations=4", "model.restarts=2", "data.batch_words=400", "checkpoint_seconds=0"]
+COUNTING = {
+    "tagger": ["train", "tagging/hmm", "data.batch_words=400"],
+    "em": ["train", "induction/hmm", *_STATES],
+    "direct": ["train", "induction/feature-hmm", *_STATES],
+    "aligner": ["train", "translation/align", "data.batch_words=400"],
+}
 
 
 def tiny_run(experiment, *overrides):
