@@ -44,7 +44,8 @@ class _Log:
 
     def sum(self, weights: Tensor) -> Tensor:
         peak, shares = self._shares(weights)
-        return peak + shares.sum(-1).clamp(min=1).log()  # the peak's own share is 1, unless all are 0
+        # Only an empty sum lies below 1, and a bound of 1 would put others on the kink, where no gradient is promised.
+        return peak + shares.sum(-1).clamp(min=0.5).log()
 
     @staticmethod
     def _shares(weights: Tensor) -> tuple[Tensor, Tensor]:
