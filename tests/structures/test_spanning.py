@@ -187,7 +187,8 @@ def test_the_k_best_equal_enumeration(backend, single_root, labels, step):
 @pytest.mark.parametrize("words", [35, pytest.param(70, marks=pytest.mark.full)])
 def test_long_sentences_match_the_reference_with_the_same_ties(backend, single_root, words):
     arcs, lengths = (normal(2, words + 1, words + 1) * 3).round(), [words, 18]
-    arcs[1] *= 100  # too wide a range for weights without exponents
+    arcs[1] *= 100
+    arcs[1, 2, 3] = arcs[1, 3, 2] = 2000  # too deep a trap for weights without exponents
     direction = normal(*arcs.requires_grad_().shape, seed=1)
     ours, reference = (trees(arcs, lengths, backend=each, single_root=single_root) for each in (backend, "torch"))
     marginals, expected = ours.marginals.cpu(), reference.marginals
@@ -366,10 +367,11 @@ chain_triton.search([scores] * 4 + [integers], 2, 5, 3, 0, 4, 1, [scores.double(
 @pytest.mark.parametrize("words", [8, 19, 33])
 def test_weights_without_exponents_stay_exact_across_their_range(words, single_root):
     """The lengths end at each place in a panel, and on both sides of a vector's end."""
-    arcs, lengths = normal(5, words + 1, words + 1), [words - 2, words - 1, words, words, words]
+    arcs, lengths = normal(6, words + 1, words + 1), [words - 2, words - 1, words, words, words, words]
     pairs = torch.arange(1, words, 2)
     arcs[1] *= 15
-    arcs[2, pairs, pairs + 1] = arcs[2, pairs + 1, pairs] = 140
+    for number, strength in ((2, 320 / len(pairs)), (5, 140)):  # the first just does without exponents
+        arcs[number, pairs, pairs + 1] = arcs[number, pairs + 1, pairs] = strength
     arcs[3, 0] += 140
     arcs[4, 0] -= 140
     direction = normal(*arcs.requires_grad_().shape, seed=1)
