@@ -80,7 +80,9 @@ def pair(tmp_path_factory, sample):
     (folder / "commands.json").write_text(json.dumps([[*each, "trainer.devices=2"] for each in COMMANDS.values()]))
     meeting = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
     command = [sys.executable, "-m", "torch.distributed.run", *meeting, observers.__file__, "commands.json"]
-    result = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=900)
+    # `train` sets this before it imports torch, but the observers have imported it already.
+    environment = os.environ | {"TORCH_CPP_LOG_LEVEL": "ERROR"}
+    result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=900)
     assert result.returncode == 0, result.stderr
     statuses = [json.loads((folder / f"statuses-{rank}.json").read_text()) for rank in range(2)]
     return Pair(folder, dict(zip(COMMANDS, zip(*statuses, strict=True), strict=True)), result.stdout, result.stderr)
