@@ -116,6 +116,16 @@ def test_log_prob_and_count_keep_their_digits(dtype, offset):
     assert p.count.tolist() == [2**21]
 
 
+def test_log_prob_compiles_as_one_graph_with_forbidden_edges():
+    def log_prob(edges, events):
+        return ours.LinearChainCRF(edges).log_prob(events)
+
+    edges = torch.tensor([[[[0.0, -math.inf], [0.0, 1.0]]]])
+    events = ours.LinearChainCRF(edges).argmax
+    for function in (log_prob, torch.compile(log_prob, fullgraph=True, backend="eager")):
+        assert function(edges, events).item() == pytest.approx(1 - math.log(2 + math.e))
+
+
 @pytest.mark.usefixtures("no_compiling")
 @pytest.mark.parametrize("name", ["chain", "semi-markov", "forest"])
 def test_events_convert_and_semirings_run(name):

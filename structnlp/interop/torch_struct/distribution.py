@@ -134,11 +134,7 @@ class StructDistribution(Distribution):
         total = torch.zeros_like(log_z)
         for potentials, parts in zip(self._potentials, _tensors(value), strict=False):
             check_shape("value", parts, [*parts.shape[: 1 - potentials.dim()], *potentials.shape[1:]])
-            added = _weighted_sum(potentials.to(structure.dtype), parts, wide)
-            if added.isnan().any():  # perhaps from 0 * -inf, which is too costly to rule out beforehand
-                counted = torch.where(potentials.isfinite() | (parts != 0), potentials, 0)
-                added = _weighted_sum(counted.to(structure.dtype), parts, wide)
-            total = total + added
+            total = total + _weighted_sum(potentials.to(structure.dtype), parts, wide)
         return torch.where(log_z == -math.inf, -math.inf, total - log_z).to(structure.dtype)
 
     def to_event(self, sequence: Tensor, extra: Any, lengths: Lengths = None) -> Event:
@@ -153,7 +149,14 @@ class StructDistribution(Distribution):
 
 
 def _weighted_sum(potentials: Tensor, parts: Tensor, dtype: torch.dtype) -> Tensor:
-    return (potentials * parts).flatten(1 - potentials.dim()).sum(-1, dtype=dtype)
+    """An unused potential may be -inf or NaN. Masking is slow on a CPU, so there it waits for a NaN in the sum."""
+
+    def add_up(counted: Tensor) -> Tensor:
+        return (counted * parts).flatten(1 - potentials.dim()).sum(-1, dtype=dtype)
+
+    if potentials.is_cpu and not torch.compiler.is_compiling() and not (total := add_up(potentials)).isnan().any():
+        return total
+    return add_up(torch.where(potentials.isfinite() | (parts != 0), potentials, 0))
 
 
 def _tensors(event: Event) -> Sequence[Tensor]:
