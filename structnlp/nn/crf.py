@@ -90,7 +90,7 @@ class CRF(nn.Module):
         kept = self._kept(emissions, mask, tags)
         gold = kept.gather(tags.long())
         losses = -self._chain(emissions, kept).log_prob(gold)
-        if self.validate_args and losses.isinf().any():
+        if self.validate_args and not losses.isfinite().all():
             self._check_gold(gold, kept)
         return kept.reduce(losses, reduction)
 

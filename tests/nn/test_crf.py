@@ -84,8 +84,9 @@ def test_without_its_check_the_loss_compiles_as_one_graph():
 def test_allowed_forbids_further_transitions():
     crf = CRF(2, allowed=~torch.eye(2, dtype=torch.bool))
     assert crf.decode(torch.tensor([[[9.0, 0.0]] * 3])).tolist() == [[0, 1, 0]]
-    with pytest.raises(ValueError, match=r"tags\[0, 1\].* is 0, which may not follow 0"):
-        crf.loss(torch.zeros(1, 2, 2), torch.tensor([[0, 0]]))
+    for emission in (0.0, torch.nan):
+        with pytest.raises(ValueError, match=r"tags\[0, 1\].* is 0, which may not follow 0"):
+            crf.loss(torch.full((1, 2, 2), emission), torch.tensor([[0, 0]]))
 
 
 def test_training_under_a_scheme_keeps_parameters_finite():
