@@ -58,9 +58,16 @@ def plan(names: Sequence[str], domain: Domain, in_order: bool, read: Collection[
             yield best
         else:
             wanted = () if in_order or not waiting else waiting[0].at
-            name = next((name for index in wanted for name in unbound if index[name]), unbound[0])
+            choices = [name for index in wanted for name in unbound if index[name]] or unbound[:1]
+            # A column such as i + w blocks a lookup until one of the two is known. No other column needs a loop.
+            name = next((name for name in choices if wanted and _frees(name, waiting[0], unbound, read)), choices[0])
             unbound.remove(name)
             yield name
+
+
+def _frees(name: str, member: Member, unbound: list[str], read: set[str]) -> bool:
+    join = _join(member, [other for other in unbound if other != name], False, read)
+    return join is not None and join.is_lookup
 
 
 def _join(member: Member, unbound: list[str], in_order: bool, read: set[str]) -> Join | None:
