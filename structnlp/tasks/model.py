@@ -205,7 +205,7 @@ class Model(Trainable):
                         results[index] = result
             yield from zip(window, results, strict=True)
 
-    def plan_batches(self, lengths: Sequence[int], k: int = 1) -> list[list[int]]:
+    def plan_batches(self, lengths: Sequence[int], k: float = 1) -> list[list[int]]:
         """The indices of the sentences that prediction takes together, with room for k answers."""
         budget = self.batch_words / k
         return BatchPlan(lengths, self.cost, budget, padding=_PADDING_SHARE * budget).in_order()

@@ -111,7 +111,10 @@ class SpinalParser(LooseningParser):
         return self.cascade.stages()
 
     def cost(self, length: int) -> float:
-        return self.pruner.cost(length) * self._crowding
+        return self.pruner.cost(length)
+
+    def plan_batches(self, lengths: Sequence[int], k: float = 1) -> list[list[int]]:
+        return super().plan_batches(lengths, k * self._crowding)
 
     def prepare(self, sentences: Sequence[Sentence]) -> list[Example]:
         return self.cascade.for_training(sentences, self.alpha, self.batch_words / self._crowding)
