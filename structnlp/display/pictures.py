@@ -16,7 +16,7 @@ from structnlp.display.tree import draw_tree
 from structnlp.display.views import drawn_part, view_of
 from structnlp.drafts import draft_of
 from structnlp.structures.structure import Structure
-from structnlp.structures.validation import as_integers, check_shape
+from structnlp.structures.validation import as_integers, check_positive, check_shape
 
 THRESHOLD = 0.05
 PREVIEWED = 8  # sentences, when a notebook displays a bare distribution
@@ -93,8 +93,8 @@ def show(
     if not isinstance(distribution, Structure):
         raise ValueError(f"distribution has type {type(distribution).__name__}, expected a structnlp distribution")
     check_threshold(threshold)
-    if limit is not None and limit < 1:
-        raise ValueError(f"limit is {limit!r}, expected a positive integer")
+    if limit is not None:
+        check_positive("limit", limit)
     view, name, lengths = view_of(distribution), drawn_part(distribution), distribution.lengths.tolist()
     for argument, given, is_drawn in (
         ("targets", targets, view.targets),

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map
 
-from structnlp.search.beam import Beam, check_positive
-from structnlp.structures.validation import as_integers, check_scores, check_shape
+from structnlp.search.beam import Beam
+from structnlp.structures.validation import as_integers, check_positive, check_scores, check_shape
 
 
 def reorder_tensors(state: Any, rows: Tensor) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from numbers import Integral
 from typing import NamedTuple
 
 from torch import Tensor
@@ -13,8 +12,3 @@ class Beam(NamedTuple):
 
     scores: Tensor
     sequences: Tensor
-
-
-def check_positive(name: str, value: int) -> None:
-    if not isinstance(value, Integral) or isinstance(value, bool) or value < 1:
-        raise ValueError(f"{name} is {value!r}, expected a positive integer")

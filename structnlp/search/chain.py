@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from structnlp.chart.batch import require_memory, widest_float
-from structnlp.search.beam import Beam, check_positive
+from structnlp.search.beam import Beam
 from structnlp.structures.chain import LinearChain
+from structnlp.structures.validation import check_positive
 
 
 def chain_beam_search(chain: LinearChain, width: int, *, merge: bool = True) -> Beam:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Self
 
 import torch
 from torch import Tensor
 
 from structnlp.structures.evidence import Evidence
+from structnlp.structures.validation import check_positive
 
 
 class Decoding(Evidence):
@@ -57,8 +57,7 @@ class Decoding(Evidence):
 
     def topk(self, k: int) -> tuple[Tensor, Tensor]:
         """The scores ``[k, B]`` and structures ``[k, B, ...]`` of the k best, then -inf and -1 when they run out."""
-        if not isinstance(k, Integral) or k < 1:
-            raise ValueError(f"k is {k!r}, expected a positive integer")
+        check_positive("k", k)
         source, name = self._identified
         scores, choices = source._inference.ranked(int(k), (name,))
         structures = self.from_choices(choices.transpose(0, 1)).contiguous()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from numbers import Integral
 
 import torch
 from torch import Tensor
@@ -35,6 +36,11 @@ def check_floats(name: str, scores: Tensor, like: Tensor | None) -> None:
         raise ValueError(f"{name} has {got}, expected a floating-point tensor")
     if like is not None and scores.device != like.device:
         raise ValueError(f"{name} is on {scores.device}, expected {like.device} like the other scores")
+
+
+def check_positive(name: str, value: int) -> None:
+    if not isinstance(value, Integral) or isinstance(value, bool) or value < 1:
+        raise ValueError(f"{name} is {value!r}, expected a positive integer")
 
 
 def check_shape(name: str, tensor: Tensor, *shapes: Sequence[int | str]) -> None:
