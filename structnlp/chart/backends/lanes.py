@@ -386,8 +386,8 @@ def of_width(width: int) -> tuple[Any, ...]:
         """Builds one of LLVM's masked operations, from the arguments ``(table, offset, [stride], [value], mask)``."""
 
         def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            lanes = Lanes(signature.args[0].dtype, width)
-            vector, size = context.get_value_type(lanes), lanes.element.bitwidth // 8
+            lanes, size = Lanes(signature.args[0].dtype, width), signature.args[0].dtype.bitwidth // 8
+            vector = context.get_value_type(lanes)
             mask = _adapt(context, builder, args[-1], signature.args[-1], Lanes(types.boolean, width))
             address, pointers = builder.gep(args[0], [args[1]]), "p0"
             if name in ("gather", "scatter"):
