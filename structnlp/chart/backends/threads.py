@@ -23,7 +23,7 @@ from structnlp.process import FIRST_PROCESS
 _RUNS_EACH = 32  # enough to even out the threads' loads
 _MARGIN = 128  # bytes before and after the rooms, into which an unmasked vector may read
 KEPT_BYTES = 1 << 18  # each calling thread keeps this much, since allocating takes longer than a small chart
-_FRESH_PAGES = 1 << 25  # bytes; the C library asks the system anew for each block this large
+_FRESH_PAGES = 1 << 22  # bytes; the C library may ask the system anew for each block this large
 
 _Function = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 _function_at = lru_cache(maxsize=256)(_Function)
