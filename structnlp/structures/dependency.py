@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 
 import torch
@@ -100,6 +101,12 @@ class DependencyTree(_AnyHeads, SecondOrderTree):
             )
         orders = {"has_siblings": "siblings" in scores, "has_grandparents": "grandparents" in scores}
         return second_order(labelled=labelled, single_root=single_root, **orders)
+
+    def _can_take(self, parts: Tensor) -> Tensor:
+        if self.projective:
+            return super()._can_take(parts)
+        # Elimination may leave a trace of probability on an arc that no tree can have.
+        return self.with_scores(arcs=parts.float().masked_fill(self.scores["arcs"].isneginf(), -math.inf)).max > 0
 
     def _triples_shape(self, name: str, arcs: Tensor) -> list[int]:
         return [*arcs.shape[:3], arcs.shape[1]]

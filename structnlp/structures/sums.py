@@ -69,10 +69,14 @@ class Sums(Scored):
         for counts, scores in self._weighted(theirs.scores):
             is_forbidden = scores.isneginf()
             expected = expected + expected_sum(counts, scores, is_forbidden)
-            is_infinite = is_infinite | (is_forbidden & (counts > 0)).unsqueeze(-1).flatten(1).any(1)
+            is_infinite = is_infinite | self._can_take(is_forbidden & (counts > 0))
         with torch.no_grad():
             is_empty = self.log_partition == -math.inf
         return torch.where(is_empty, 0, torch.where(is_infinite, math.inf, log_z - expected))
+
+    def _can_take(self, parts: Tensor) -> Tensor:
+        """``[B]``: whether some structure takes one of these parts, all of which have marginals above 0."""
+        return parts.unsqueeze(-1).flatten(1).any(1)
 
     def _widened(self) -> Self:
         return self.with_scores(**{name: each.to(widest_float(self.device)) for name, each in self.scores.items()})

@@ -432,3 +432,16 @@ def test_many_labels_have_the_reference_derivatives_at_a_large_offset(labels, dt
         results.append([marginals, entropy, gradient(marginals * direction, given), gradient(entropy, given)])
     for found, expected in zip(*results, strict=True):
         assert_close(found, expected, tolerance)
+
+
+@pytest.mark.parametrize("backend", ["torch", "numba"])
+def test_cross_entropy_is_infinite_only_if_some_tree_has_an_arc_that_the_other_forbids(backend):
+    arcs = 30 * normal(400, 9, 9).masked_fill(normal(400, 9, 9, seed=1) > -0.3, -INF)
+    level = torch.zeros_like(arcs).masked_fill(arcs.isinf(), -INF)
+    is_used = trees(level, backend=backend).marginals > 1e-9  # there are fewer than 1e7 trees
+    p, others = trees(arcs, backend=backend), level.masked_fill(~is_used, -INF)
+    assert p.cross_entropy(trees(others, backend=backend)).isfinite().all()
+    others[:, 0, 1] = -INF
+    assert (
+        trees(arcs / 30, backend=backend).cross_entropy(trees(others, backend=backend)).isinf().equal(is_used[:, 0, 1])
+    )
