@@ -146,7 +146,7 @@ def test_a_table_from_moses(tmp_path):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("é ||| b ||| 1 1 1 1", "line 1: not utf-8 text; save it as that"),
+        ("é ||| b ||| 1 1 1 1", "line 1: not utf-8 text; name the file's encoding with model.encoding="),
         ("", "holds no phrase pairs"),
         ("a\tb\t1", "line 1: expected source ... target ... scores"),
         ("a |||  ||| 1 1 1 1", "a phrase has 0 words"),
