@@ -70,7 +70,7 @@ def seconds(job: Callable[[], Any]) -> float:
 
 
 def speed(
-    job: Callable[[list[Sentence]], Any], sentences: Iterator[Sentence], count: int = 32, most: int = _MOST_SENTENCES
+    job: Callable[[list[Any]], Any], sentences: Iterator[Any], count: int = 32, most: int = _MOST_SENTENCES
 ) -> str:
     """Thousands of words a second. Reading the sentences is timed too, so those that are not to be come from a list."""
     job([next(sentences)])  # loads the kernels
