@@ -48,6 +48,7 @@ class LinearModel(Model):
 
     is_linear = True
     batch_words = 10_000
+    padding_share = 1.0  # neither features nor charts spend time on padding
     values: Vocabulary  # of the words' attributes
 
     @abstractmethod

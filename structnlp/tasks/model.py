@@ -22,7 +22,6 @@ Result = TypeVar("Result")
 
 MOST_ANSWERS = 1_000
 _WINDOW_WORDS = 20_000  # read ahead, so that sentences of like length can share a batch
-_PADDING_SHARE = 0.05  # of a full batch's cost; more padding would take longer than another batch
 
 
 class Analysis(NamedTuple):
@@ -48,6 +47,7 @@ class Trainable(nn.Module, ABC):
 
     is_linear = False  # whether scores are linear in the parameters, and their gradients sparse
     batch_words = 2_000  # the cost of a batch in prediction
+    padding_share = 0.05  # of that cost; more padding would take longer than another batch
     monitor = ""  # the score that chooses among checkpoints
 
     def prepare(self, sentences: Sequence[Sentence]) -> Sequence[Any]:
@@ -208,7 +208,7 @@ class Model(Trainable):
     def plan_batches(self, lengths: Sequence[int], k: float = 1) -> list[list[int]]:
         """The indices of the sentences that prediction takes together, with room for k answers."""
         budget = self.batch_words / k
-        return BatchPlan(lengths, self.cost, budget, padding=_PADDING_SHARE * budget).in_order()
+        return BatchPlan(lengths, self.cost, budget, padding=self.padding_share * budget).in_order()
 
     @property
     def _blank(self) -> Sentence:

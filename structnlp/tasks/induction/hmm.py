@@ -36,6 +36,7 @@ class HMMInducer(MarkovTables, TableModel, Tagger):
     """The states are the tags of the dictionary and the labelled sentences or, with neither, are numbered from 0."""
 
     batch_words = 20_000
+    padding_share = 1.0  # charts skip the padding
 
     def __init__(
         self,

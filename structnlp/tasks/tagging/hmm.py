@@ -47,6 +47,7 @@ class HMMTagger(Tagger):
     """
 
     is_linear = True
+    padding_share = 1.0  # charts skip the padding
 
     def __init__(
         self,
