@@ -1,8 +1,10 @@
 """The examples in the docs run."""
 
 import re
+import sys
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 import torch
@@ -16,7 +18,8 @@ pytestmark = pytest.mark.usefixtures("interpreted")
 @cache
 def run_page(name):
     """Runs a page's Python blocks as one script, and returns its variables."""
-    variables = {"__name__": name}
+    module = ModuleType(re.sub(r"\W", "_", name))
+    variables = vars(sys.modules.setdefault(module.__name__, module))  # torch.compile imports it by name
     blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / name).read_text(), re.DOTALL | re.MULTILINE)
     for number, block in enumerate(blocks, 1):
         exec(compile(block, f"{name}, block {number}", "exec"), variables)
